@@ -1,0 +1,1 @@
+//! Picks implementations, starts the loops and orders shutdown.

@@ -1,0 +1,123 @@
+//! What an agent can do besides writing text.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::Value;
+
+use crate::{
+    domain::{Effect, InvocationId, Risk, ToolSpec},
+    sandbox::SandboxError,
+};
+
+#[async_trait]
+pub(crate) trait Tool: Send + Sync {
+    fn definition(&self) -> &Definition;
+
+    fn effect(&self) -> Effect;
+
+    fn risk(&self, arguments: &Value) -> Risk;
+
+    /// Runs a call whose arguments fit the schema.
+    async fn run(&self, id: InvocationId, arguments: &Value) -> Result<ToolOutcome, ToolError>;
+
+    /// Finds out what became of a call that was started on this host and has no recorded result.
+    /// A call that never got as far as acting is run now.
+    async fn reattach(&self, _: InvocationId, _: &Value) -> Result<ToolOutcome, ToolError> {
+        Ok(ToolOutcome::Lost)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ToolOutcome {
+    Finished(ToolOutput),
+    /// Its command goes on under the call's id; `reattach` collects the result once it has ended.
+    StillRunning,
+    /// It began to act, and nothing tells how far it got.
+    Lost,
+}
+
+/// What the model is told.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ToolOutput {
+    pub(crate) text: String,
+    pub(crate) is_error: bool,
+}
+
+impl ToolOutcome {
+    pub(crate) fn success(text: impl Into<String>) -> Self {
+        Self::Finished(ToolOutput { text: text.into(), is_error: false })
+    }
+
+    pub(crate) fn failure(text: impl Into<String>) -> Self {
+        Self::Finished(ToolOutput { text: text.into(), is_error: true })
+    }
+}
+
+/// Why a tool has no result. Only `Invalid` is the model's to hear; the others end the slice.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ToolError {
+    #[error("{0}")]
+    Invalid(String),
+    /// It cannot work until a person changes something.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It may work later.
+    #[error("{0}")]
+    Interrupted(String),
+}
+
+impl From<SandboxError> for ToolError {
+    fn from(error: SandboxError) -> Self {
+        match error {
+            SandboxError::Invalid(message) => Self::Invalid(message),
+            SandboxError::Unavailable(message) => Self::Unavailable(message),
+            SandboxError::Io { .. } => Self::Interrupted(error.to_string()),
+        }
+    }
+}
+
+/// A tool's description for the model, with the validator of its arguments. Tools are built for
+/// every slice, so each keeps its definition in a static.
+pub(crate) struct Definition {
+    pub(crate) spec: Arc<ToolSpec>,
+    validator: OnceLock<Result<jsonschema::Validator, String>>,
+}
+
+impl Definition {
+    /// Describes a tool whose arguments are an `A`.
+    pub(crate) fn of<A: JsonSchema>(name: &str, description: &str) -> Self {
+        let settings = SchemaSettings::draft07().with(|settings| {
+            settings.meta_schema = None;
+            settings.inline_subschemas = true;
+        });
+        let mut schema = settings.into_generator().into_root_schema_for::<A>();
+        schema.remove("title");
+        let spec = ToolSpec {
+            name: name.to_owned(),
+            description: description.trim().to_owned(),
+            parameters: schema.to_value(),
+        };
+        Self { spec: Arc::new(spec), validator: OnceLock::new() }
+    }
+
+    /// Says all that is wrong with `arguments`, in words that a model can act on.
+    pub(crate) fn validate(&self, arguments: &Value) -> Result<(), String> {
+        let compile = || jsonschema::validator_for(&self.spec.parameters).map_err(|e| e.to_string());
+        let validator = self.validator.get_or_init(compile).as_ref()?;
+        let faults: Vec<String> = validator
+            .iter_errors(arguments)
+            .map(|error| match error.instance_path().as_str() {
+                "" => error.masked().to_string(),
+                path => format!("{}: {}", path.trim_start_matches('/'), error.masked()),
+            })
+            .collect();
+        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+    }
+}
+
+/// Reads validated arguments into their type.
+pub(crate) fn parse<'a, A: serde::Deserialize<'a>>(arguments: &'a Value) -> Result<A, ToolError> {
+    A::deserialize(arguments).map_err(|error| ToolError::Invalid(error.to_string()))
+}

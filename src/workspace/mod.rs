@@ -1,0 +1,1 @@
+//! Clones, snapshots, diffs and delivery, on the `git` program.
