@@ -3,6 +3,7 @@
 
 mod daemon;
 mod domain;
+mod ledger;
 mod model;
 mod sandbox;
 mod tool;

@@ -1,9 +1,31 @@
 //! Ids, states, messages, journal entries and the rules between them. No I/O.
 
+mod actor;
 mod change;
+mod conversation;
 mod effect;
+mod entry;
+mod event;
+mod execution;
+pub(crate) mod field;
 mod id;
+mod listing;
 mod message;
+mod problem;
+mod project;
+pub(crate) mod prompt;
+mod refusal;
+mod repo;
+pub(crate) mod rules;
+mod state;
+mod submission;
+mod task;
 pub(crate) mod text;
+mod transcript;
+mod wait;
 
-pub(crate) use self::{change::*, effect::*, id::*, message::*};
+pub(crate) use self::{
+    actor::*, change::*, conversation::*, effect::*, entry::*, event::*, execution::*, id::*, listing::*,
+    message::*, problem::*, project::*, refusal::*, repo::*, state::*, submission::*, task::*, transcript::*,
+    wait::*,
+};

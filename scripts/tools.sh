@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# Where the other scripts look for the programs that longhaul needs.
+
+# conda-forge's builds go here when the system's package manager cannot be used.
+if [ "$(id -u)" = 0 ]; then
+  tools=/opt/longhaul/tools
+else
+  tools=${XDG_DATA_HOME:-$HOME/.local/share}/longhaul/tools
+fi
+export PATH="$PATH:$tools/bin"
+
+# Prints the folder of a Postgres server of version 15 to 18.
+postgres_bin() {
+  local initdb
+  for initdb in "${LONGHAUL_PG_BIN:-/none}/initdb" /usr/lib/postgresql/*/bin/initdb /usr/pgsql-*/bin/initdb \
+    "$tools/bin/initdb" $(type -ap initdb); do
+    if [ -x "$initdb" ] && "$initdb" --version | grep -qE '\) 1[5-8]'; then
+      dirname "$(realpath "$initdb")"
+      return
+    fi
+  done
+  return 1
+}

@@ -1,0 +1,202 @@
+//! A session as its journal leaves it: what the model has seen, and what is still to do.
+//!
+//! This fold is the only reader of a journal's meaning, so a fresh start and a resume are the same thing.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Answer, CallEnd, CallQuestion, CallResult, Claim, Effect, Entry, InputSource, InvocationId, Message,
+    ToolCall, WaitId, WaitRequest,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Conversation {
+    /// Whole steps only: every call in here has its result.
+    messages: Arc<Vec<Message>>,
+    /// The calls of the latest reply, until the last of them has a result.
+    step: Vec<OpenCall>,
+    /// Inputs that came in mid-step. Providers want a call's result straight after the call.
+    deferred: Vec<Arc<str>>,
+    claim: Option<Claim>,
+    grants: Vec<(String, Value)>,
+}
+
+/// What an agent should do now.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Next {
+    AskModel,
+    RunCalls,
+    /// The agent has submitted, or has answered without calling a tool.
+    Finish(Claim),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OpenCall {
+    pub(crate) call: ToolCall,
+    pub(crate) approval: Option<CallWait>,
+    /// The latest try, if an intent was recorded.
+    pub(crate) attempt: Option<Attempt>,
+    /// The latest wait of that try, other than the approval.
+    pub(crate) wait: Option<CallWait>,
+    result: Option<CallResult>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CallWait {
+    pub(crate) id: WaitId,
+    pub(crate) answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Attempt {
+    pub(crate) invocation: InvocationId,
+    pub(crate) effect: Effect,
+    /// From 1.
+    pub(crate) number: u32,
+    pub(crate) lost: bool,
+}
+
+impl Conversation {
+    pub(crate) fn messages(&self) -> &Arc<Vec<Message>> {
+        &self.messages
+    }
+
+    pub(crate) fn next(&self) -> Next {
+        match (&self.claim, self.messages.last()) {
+            _ if !self.step.is_empty() => Next::RunCalls,
+            (Some(claim), _) => Next::Finish(claim.clone()),
+            (None, Some(Message::Assistant(reply))) => {
+                Next::Finish(Claim { summary: reply.text(), ..Claim::default() })
+            }
+            (None, Some(Message::User(_) | Message::Results(_)) | None) => Next::AskModel,
+        }
+    }
+
+    /// The calls that have no result yet, in the model's order.
+    pub(crate) fn open_calls(&self) -> impl Iterator<Item = &OpenCall> {
+        self.step.iter().filter(|open| open.result.is_none())
+    }
+
+    pub(crate) fn open_call(&self, id: InvocationId) -> Option<&OpenCall> {
+        self.open_calls().find(|open| open.call.id == id)
+    }
+
+    /// Whether an approver has allowed this very call for the rest of the task.
+    pub(crate) fn is_granted(&self, call: &ToolCall) -> bool {
+        self.grants.iter().any(|(tool, arguments)| *tool == call.name && *arguments == call.arguments)
+    }
+
+    pub(crate) fn apply(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Input { source, text } => self.hear(*source, text.clone()),
+            Entry::Reply(reply) => {
+                self.claim = None;
+                self.step = reply.calls().cloned().map(OpenCall::new).collect();
+                self.push(Message::Assistant(reply.clone()));
+            }
+            Entry::CallStarted { call, invocation, effect } => self.update(*call, |open| {
+                let number = open.attempt.map_or(1, |earlier| earlier.number + 1);
+                open.attempt =
+                    Some(Attempt { invocation: *invocation, effect: *effect, number, lost: false });
+                open.wait = None;
+            }),
+            Entry::CallLost { call } => self.update(*call, |open| {
+                open.attempt = open.attempt.map(|attempt| Attempt { lost: true, ..attempt });
+                open.wait = None;
+            }),
+            Entry::CallEnded(end) => self.end_call(end),
+            Entry::WaitOpened { call, wait, request } => self.update(*call, |open| {
+                let is_approval = matches!(request, WaitRequest::Approval(_));
+                let slot = if is_approval { &mut open.approval } else { &mut open.wait };
+                *slot = Some(CallWait { id: *wait, answer: None });
+            }),
+            Entry::WaitAnswered { wait, answer } => self.answer(*wait, answer),
+            Entry::Notice { .. } => {}
+        }
+    }
+
+    fn push(&mut self, message: Message) {
+        Arc::make_mut(&mut self.messages).push(message);
+    }
+
+    fn update(&mut self, call: InvocationId, change: impl FnOnce(&mut OpenCall)) {
+        self.step.iter_mut().find(|open| open.call.id == call).map(change);
+    }
+
+    fn hear(&mut self, source: InputSource, text: Arc<str>) {
+        if matches!(source, InputSource::Goal | InputSource::Message) {
+            self.grants.clear();
+        }
+        if self.step.is_empty() {
+            // The agent submitted without having heard this, so it gets another step.
+            self.claim = None;
+            self.push(Message::User(text));
+        } else {
+            self.deferred.push(text);
+        }
+    }
+
+    fn answer(&mut self, wait: WaitId, answer: &Answer) {
+        for open in &mut self.step {
+            for slot in open.approval.iter_mut().chain(&mut open.wait).filter(|slot| slot.id == wait) {
+                slot.answer = Some(answer.clone());
+                if matches!(answer, Answer::Approval { grant: true, .. }) {
+                    self.grants.push((open.call.name.clone(), open.call.arguments.clone()));
+                }
+            }
+        }
+    }
+
+    fn end_call(&mut self, end: &CallEnd) {
+        let result = CallResult { call: end.call, text: end.text.clone(), is_error: end.is_error };
+        self.update(end.call, |open| open.result = Some(result));
+        if end.claim.is_some() {
+            self.claim.clone_from(&end.claim);
+        }
+        if !self.step.is_empty() && self.open_calls().next().is_none() {
+            let results = self.step.drain(..).filter_map(|open| open.result).collect();
+            self.push(Message::Results(results));
+            for text in std::mem::take(&mut self.deferred) {
+                self.hear(InputSource::Guidance, text);
+            }
+        }
+    }
+}
+
+impl<'a> FromIterator<&'a Entry> for Conversation {
+    fn from_iter<I: IntoIterator<Item = &'a Entry>>(entries: I) -> Self {
+        let mut conversation = Self::default();
+        entries.into_iter().for_each(|entry| conversation.apply(entry));
+        conversation
+    }
+}
+
+impl OpenCall {
+    fn new(call: ToolCall) -> Self {
+        Self { call, approval: None, attempt: None, wait: None, result: None }
+    }
+
+    /// The try that was started and may yet give a result.
+    pub(crate) fn running(&self) -> Option<Attempt> {
+        self.attempt.filter(|attempt| !attempt.lost)
+    }
+
+    /// The entries that give up on `attempt`, to be appended together. If it may have reached the
+    /// outside world, they ask a person, who is told `why`.
+    pub(crate) fn lose(&self, attempt: Attempt, why: &str) -> Vec<Entry> {
+        let call = self.call.id;
+        let mut entries = vec![Entry::CallLost { call }];
+        if attempt.effect == Effect::Outside {
+            let request = WaitRequest::Reconciliation(self.question(attempt.invocation, why));
+            entries.push(Entry::WaitOpened { call, wait: WaitId::generate(), request });
+        }
+        entries
+    }
+
+    pub(crate) fn question(&self, invocation_id: InvocationId, reason: &str) -> CallQuestion {
+        let (tool, arguments) = (self.call.name.clone(), self.call.arguments.clone());
+        CallQuestion { invocation_id, tool, arguments, reason: reason.to_owned() }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a session's journal holds. The serialized form is a stored format, numbered by [`Entry::FORMAT`].
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Answer, Claim, Commit, Effect, InputSource, InvocationId, Reply, WaitId, WaitRequest, message::is_default,
+};
+
+/// `call` is always the id of a call in the latest reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    /// Text for the model, from a person or from the daemon.
+    Input {
+        source: InputSource,
+        text: Arc<str>,
+    },
+    Reply(Arc<Reply>),
+    /// The intent to act, recorded first. The first try at a call has the call's own id.
+    CallStarted {
+        call: InvocationId,
+        invocation: InvocationId,
+        effect: Effect,
+    },
+    /// The latest try at a call will never give a result, and its changes to the files are undone.
+    CallLost {
+        call: InvocationId,
+    },
+    CallEnded(CallEnd),
+    WaitOpened {
+        call: InvocationId,
+        wait: WaitId,
+        request: WaitRequest,
+    },
+    WaitAnswered {
+        wait: WaitId,
+        answer: Answer,
+    },
+    /// For people only, such as a model call that is being tried again.
+    Notice {
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CallEnd {
+    pub(crate) call: InvocationId,
+    pub(crate) text: Arc<str>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_error: bool,
+    /// The call submitted the work, so the execution ends with this step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) claim: Option<Claim>,
+    /// The workspace after the call, if the call changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) snapshot: Option<Commit>,
+}
+
+impl Entry {
+    pub(crate) const FORMAT: i16 = 1;
+
+    pub(crate) fn input(source: InputSource, text: impl Into<Arc<str>>) -> Self {
+        Self::Input { source, text: text.into() }
+    }
+
+    /// Ends a call that did not do what it was asked to.
+    pub(crate) fn call_failed(call: InvocationId, text: impl Into<Arc<str>>) -> Self {
+        Self::CallEnded(CallEnd { call, text: text.into(), is_error: true, claim: None, snapshot: None })
+    }
+}

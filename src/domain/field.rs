@@ -1,0 +1,50 @@
+//! What each kind of field in a request may hold.
+
+use super::Refusal;
+
+/// Goals, guidance, comments and commands.
+pub(crate) const MAX_TEXT_BYTES: usize = 1 << 20;
+const MAX_LINE_CHARS: usize = 200;
+
+/// Free text that says something.
+pub(super) fn text(field: &str, value: &str) -> Result<(), Refusal> {
+    if value.trim().is_empty() {
+        return Err(Refusal::invalid(field, "must not be empty"));
+    }
+    comment(field, Some(value))
+}
+
+/// Free text that may be left out or blank.
+pub(super) fn comment(field: &str, value: Option<&str>) -> Result<(), Refusal> {
+    match value {
+        Some(value) if value.len() > MAX_TEXT_BYTES => {
+            Err(Refusal::invalid(field, format!("must be at most {MAX_TEXT_BYTES} bytes long")))
+        }
+        Some(value) if value.contains('\0') => Err(Refusal::invalid(field, "must not hold a NUL character")),
+        _ => Ok(()),
+    }
+}
+
+/// Shell source. Linux limits one argument of a program to 128 KiB.
+pub(super) fn command(field: &str, value: &str) -> Result<(), Refusal> {
+    if value.len() > 64 << 10 {
+        return Err(Refusal::invalid(field, "must be at most 65536 bytes long"));
+    }
+    text(field, value)
+}
+
+/// A name or a title.
+pub(crate) fn line(field: &str, value: &str) -> Result<(), Refusal> {
+    text(field, value)?;
+    if value.contains(char::is_control) {
+        return Err(Refusal::invalid(field, "must be one line, without control characters"));
+    }
+    if value.chars().count() > MAX_LINE_CHARS {
+        return Err(Refusal::invalid(field, format!("must be at most {MAX_LINE_CHARS} characters long")));
+    }
+    Ok(())
+}
+
+pub(crate) fn optional_line(field: &str, value: Option<&str>) -> Result<(), Refusal> {
+    value.map_or(Ok(()), |value| line(field, value))
+}

@@ -1,0 +1,102 @@
+//! The states of each noun, as they are spelled in the database and in the API.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+macro_rules! words {
+    ($case:tt: $($(#[$doc:meta])* $name:ident { $($(#[$word_doc:meta])* $word:ident),+ $(,)? })+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, sqlx::Type)]
+        #[derive(strum::Display, strum::EnumIter, strum::EnumString, strum::IntoStaticStr)]
+        #[serde(rename_all = $case)]
+        #[sqlx(type_name = "text", rename_all = $case)]
+        #[strum(serialize_all = $case, ascii_case_insensitive)]
+        pub(crate) enum $name { $($(#[$word_doc])* $word),+ }
+    )+};
+}
+
+words! { "SCREAMING_SNAKE_CASE":
+    TaskStatus { Planned, Active, Waiting, Blocked, InReview, Done, Cancelled }
+    ExecutionStatus { Ready, Running, Waiting, Done, Failed, Cancelled }
+    /// How one worker's turn at an execution ended.
+    SliceOutcome { ContinuationRequired, Waiting, Done, Failed }
+    InvocationStatus { Started, Succeeded, Failed, Unknown }
+    WaitKind { Approval, AsyncOperation, Reconciliation }
+    WaitStatus { Open, Answered, Expired, Cancelled }
+    /// A person's word on a call whose result was lost.
+    Reconciled { Succeeded, Failed, Retry }
+    SubmissionStatus { Checking, AwaitingReview, Delivering, Accepted, ChecksFailed, ChangesRequested, Withdrawn }
+    /// FAILED is the check's own verdict; ERROR means that it could not run.
+    GateStatus { Pending, Running, Passed, Failed, Error }
+    Verdict { Approved, ChangesRequested }
+}
+
+words! { "snake_case":
+    Role { Admin, Reviewer, Submitter, Viewer, Agent, Worker }
+    /// Whose word a piece of evidence is: an agent's claim, or what the daemon saw itself.
+    Producer { Agent, Daemon }
+    /// Leased work that is not an agent's.
+    JobKind { Gates, Delivery }
+    /// Who is speaking when text enters a session.
+    InputSource { Goal, Message, Guidance, Review, Checks, Daemon }
+}
+
+impl TaskStatus {
+    pub(crate) fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+}
+
+impl ExecutionStatus {
+    pub(crate) fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl WaitKind {
+    pub(crate) fn needs_person(self) -> bool {
+        match self {
+            Self::Approval | Self::Reconciliation => true,
+            Self::AsyncOperation => false,
+        }
+    }
+}
+
+words! { "snake_case":
+    ReasonCode {
+        NotStarted,
+        Approval,
+        Reconciliation,
+        Process,
+        Retrying,
+        Checking,
+        AwaitingReview,
+        Delivering,
+        AgentUnavailable,
+        ModelUnavailable,
+        ModelRefused,
+        ContextOverflow,
+        SandboxUnavailable,
+        WorkspaceUnavailable,
+        SetupFailed,
+        RepeatedFaults,
+        RepeatedCrashes,
+        ChecksFailed,
+        GateError,
+        DeliveryFailed,
+        Cancelled,
+    }
+}
+
+/// Why something is not moving: a code for programs and a sentence for people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Reason {
+    pub(crate) code: ReasonCode,
+    pub(crate) message: String,
+}
+
+impl ReasonCode {
+    pub(crate) fn because(self, message: impl Into<String>) -> Reason {
+        Reason { code: self, message: message.into() }
+    }
+}

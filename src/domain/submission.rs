@@ -1,0 +1,97 @@
+//! An agent's claim that a commit is ready, and what the daemon and people made of it.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    ChangedFile, Commit, EvidenceId, ExecutionId, GateStatus, Producer, Refusal, ReviewId, SubmissionId,
+    SubmissionStatus, TaskId, Verdict, field,
+};
+
+// The comments below are what a model reads about the submission tool's arguments.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Claim {
+    /// What you changed and why, for the person who reviews it. It becomes the commit message.
+    pub(crate) summary: String,
+    /// What shows that it works: ids from harness_evidence_record, or one observation per item.
+    #[serde(default)]
+    pub(crate) evidence: Vec<String>,
+    /// What the goal asked for that is not done.
+    #[serde(default)]
+    pub(crate) known_gaps: Vec<String>,
+    /// What could go wrong, or needs a careful look.
+    #[serde(default)]
+    pub(crate) risks: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Submission {
+    pub(crate) id: SubmissionId,
+    pub(crate) task_id: TaskId,
+    pub(crate) execution_id: ExecutionId,
+    pub(crate) status: SubmissionStatus,
+    pub(crate) commit: Commit,
+    /// The commit that the diff starts from.
+    pub(crate) base: Commit,
+    pub(crate) summary: String,
+    pub(crate) known_gaps: Vec<String>,
+    pub(crate) risks: Vec<String>,
+    pub(crate) files: Vec<ChangedFile>,
+    /// The diff stops early because it was too large to keep.
+    pub(crate) diff_truncated: bool,
+    /// The latest attempt at each gate, in the order in which they run.
+    pub(crate) gates: Vec<Gate>,
+    /// What the agent cited, and the output of every attempt at a gate.
+    pub(crate) evidence: Vec<Evidence>,
+    pub(crate) reviews: Vec<Review>,
+    pub(crate) created_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Gate {
+    pub(crate) name: String,
+    pub(crate) run: String,
+    pub(crate) status: GateStatus,
+    pub(crate) attempt: i32,
+    pub(crate) exit_code: Option<i32>,
+    pub(crate) output: String,
+    pub(crate) started_at: Option<DateTime<Utc>>,
+    pub(crate) ended_at: Option<DateTime<Utc>>,
+}
+
+/// Something that was observed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Evidence {
+    pub(crate) id: EvidenceId,
+    pub(crate) producer: Producer,
+    pub(crate) summary: String,
+    /// The SHA-256 of the content, in hex.
+    pub(crate) sha256: String,
+    pub(crate) created_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewReview {
+    pub(crate) verdict: Verdict,
+    /// With CHANGES_REQUESTED, this goes to the agent.
+    pub(crate) comment: Option<String>,
+}
+
+impl NewReview {
+    pub(crate) fn validate(&self) -> Result<(), Refusal> {
+        field::comment("comment", self.comment.as_deref())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Review {
+    pub(crate) id: ReviewId,
+    pub(crate) verdict: Verdict,
+    pub(crate) comment: Option<String>,
+    pub(crate) reviewer: String,
+    pub(crate) created_at: DateTime<Utc>,
+}

@@ -1,0 +1,139 @@
+//! A task as it is filed and as it is shown.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    Check, Contract, ExecutionId, Reason, Refusal, Repo, SessionId, SubmissionId, TaskId, TaskStatus, field,
+    project::validate_checks, short, text::headline,
+};
+
+pub(crate) const DEFAULT_AGENT: &str = "default";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewTask {
+    pub(crate) goal: String,
+    /// The goal's first line by default.
+    pub(crate) title: Option<String>,
+    /// Made on first use. By default the token's project, or else `default`.
+    pub(crate) project: Option<String>,
+    /// An agent from the daemon's settings; `default` by default.
+    pub(crate) agent: Option<String>,
+    /// Replaces the agent's model: a name from the daemon's settings, or `provider:model`.
+    pub(crate) model: Option<String>,
+    /// The project's repository by default.
+    pub(crate) repo: Option<Repo>,
+    /// Added to the checks of the project's contract.
+    pub(crate) checks: Option<Vec<Check>>,
+    pub(crate) review: Option<bool>,
+    /// Higher runs first; 0 by default.
+    pub(crate) priority: Option<i16>,
+    /// With `false` the task stays PLANNED until it is started.
+    pub(crate) start: Option<bool>,
+    /// The token's own name by default. Only an admin may name another.
+    pub(crate) user: Option<String>,
+}
+
+impl NewTask {
+    pub(crate) fn validate(&self) -> Result<(), Refusal> {
+        field::text("goal", &self.goal)?;
+        let lines = [
+            ("title", &self.title),
+            ("project", &self.project),
+            ("agent", &self.agent),
+            ("model", &self.model),
+            ("user", &self.user),
+        ];
+        lines.iter().try_for_each(|(name, value)| field::optional_line(name, value.as_deref()))?;
+        self.repo.as_ref().map_or(Ok(()), Repo::validate)?;
+        validate_checks("checks", self.checks.as_deref().unwrap_or_default())
+    }
+
+    pub(crate) fn title(&self) -> String {
+        self.title.clone().unwrap_or_else(|| headline(&self.goal, 72))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Task {
+    pub(crate) id: TaskId,
+    pub(crate) project: String,
+    pub(crate) title: String,
+    pub(crate) goal: String,
+    pub(crate) status: TaskStatus,
+    /// Why it is not moving.
+    pub(crate) reason: Option<Reason>,
+    pub(crate) agent: String,
+    pub(crate) model: Option<String>,
+    pub(crate) user: String,
+    pub(crate) repo: Option<Repo>,
+    /// The project's contract when the task was filed, with the task's additions.
+    pub(crate) contract: Contract,
+    pub(crate) priority: i16,
+    pub(crate) session_id: SessionId,
+    /// The latest execution.
+    pub(crate) execution_id: Option<ExecutionId>,
+    /// The latest submission.
+    pub(crate) submission_id: Option<SubmissionId>,
+    /// Set once the remote shows the accepted commit on it.
+    pub(crate) branch: Option<String>,
+    pub(crate) usage: Usage,
+    pub(crate) created_by: String,
+    pub(crate) created_at: DateTime<Utc>,
+    /// When the status or the reason last changed.
+    pub(crate) updated_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Usage {
+    pub(crate) input_tokens: i64,
+    pub(crate) output_tokens: i64,
+    /// Model replies.
+    pub(crate) steps: i64,
+    /// Null when a price is not known.
+    pub(crate) usd: Option<f64>,
+    /// Some tokens were counted from the length of the text, as the provider reported none.
+    pub(crate) estimated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Guidance {
+    pub(crate) text: String,
+}
+
+impl Guidance {
+    pub(crate) fn validate(&self) -> Result<(), Refusal> {
+        field::text("text", &self.text)
+    }
+}
+
+/// The branch for a task's work. A push that was given up may still have landed, so each later try at
+/// delivering a different commit gets a name of its own.
+pub(crate) fn branch_name(task: TaskId, title: &str, earlier_deliveries: i64) -> String {
+    let lower = title.to_ascii_lowercase();
+    let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut parts: Vec<String> = words.take(5).map(|word| word.chars().take(20).collect()).collect();
+    parts.push(short(task));
+    if earlier_deliveries > 0 {
+        parts.push((earlier_deliveries + 1).to_string());
+    }
+    format!("longhaul/{}", parts.join("-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_name_is_safe_whatever_the_title() {
+        let task = "0a1b2c3d-0000-4000-8000-000000000000".parse().unwrap();
+        assert_eq!(
+            branch_name(task, "Fix --force ../$(it) now, or later", 0),
+            "longhaul/fix-force-it-now-or-0a1b2c3d"
+        );
+        assert_eq!(branch_name(task, "修复", 1), "longhaul/0a1b2c3d-2");
+    }
+}

@@ -1,0 +1,111 @@
+//! A worker's appends to the journal, and the rows that must change with them.
+
+use super::{
+    Lease, Ledger, LedgerError, Live, Result, StoredPack,
+    group_commit::{self, Rows, Written},
+};
+use crate::domain::{
+    Conversation, Effect, Entry, InvocationId, InvocationStatus, ToolCall, WaitId, WaitRequest,
+};
+
+/// Entries to commit together. Writing one twice stores it once.
+#[derive(Debug)]
+pub(crate) struct Append {
+    rows: Rows,
+    changes: Vec<Change>,
+    /// The snapshot that the entries refer to. It becomes the workspace's head.
+    pub(crate) pack: Option<StoredPack>,
+    /// Where on this host a call that these entries start will run.
+    pub(crate) folder: String,
+}
+
+#[derive(Debug)]
+enum Change {
+    Start { invocation: InvocationId, call: ToolCall, effect: Effect },
+    Settle { invocation: InvocationId, status: InvocationStatus },
+    OpenWait { wait: WaitId, request: WaitRequest },
+}
+
+impl Append {
+    /// `conversation` is the journal up to position `after`.
+    pub(crate) fn new(lease: &Lease, conversation: &Conversation, after: i32, entries: &[Entry]) -> Self {
+        let changes = entries.iter().filter_map(|entry| change(conversation, entry)).collect();
+        Self { rows: Rows::new(lease, after + 1, entries), changes, pack: None, folder: String::new() }
+    }
+}
+
+fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
+    let running = |call| conversation.open_call(call)?.running();
+    match entry {
+        Entry::CallStarted { call, invocation, effect } => {
+            let call = conversation.open_call(*call)?.call.clone();
+            Some(Change::Start { invocation: *invocation, call, effect: *effect })
+        }
+        Entry::CallLost { call } => running(*call).map(|attempt| {
+            let is_unknown = attempt.effect == Effect::Outside;
+            let status = if is_unknown { InvocationStatus::Unknown } else { InvocationStatus::Failed };
+            Change::Settle { invocation: attempt.invocation, status }
+        }),
+        Entry::CallEnded(end) => running(end.call).map(|attempt| {
+            let status = if end.is_error { InvocationStatus::Failed } else { InvocationStatus::Succeeded };
+            Change::Settle { invocation: attempt.invocation, status }
+        }),
+        Entry::WaitOpened { wait, request, .. } => {
+            Some(Change::OpenWait { wait: *wait, request: request.clone() })
+        }
+        Entry::Input { .. } | Entry::Reply(_) | Entry::WaitAnswered { .. } | Entry::Notice { .. } => None,
+    }
+}
+
+impl Ledger {
+    /// Returns once the entries are durable, and says whether mail is waiting.
+    pub(crate) async fn append(&self, lease: &Lease, append: &Append) -> Result<bool> {
+        let written = if append.changes.is_empty() && append.pack.is_none() {
+            self.appends.write(append.rows.clone()).await?
+        } else {
+            self.append_with_changes(lease, append).await?
+        };
+        let has_mail = match written {
+            Some(has_mail) => has_mail,
+            None => self.already_appended(lease, &append.rows).await?,
+        };
+        self.hints.publish(lease.session, || Live::Appended);
+        Ok(has_mail)
+    }
+
+    async fn append_with_changes(&self, lease: &Lease, append: &Append) -> Result<Written> {
+        let mut tx = self.begin().await?;
+        // The upload comes before the fence, so that the execution's row is not locked for its length.
+        if let Some(pack) = &append.pack {
+            tx.store_pack(lease.workspace, pack).await?;
+        }
+        let Some(has_mail) = group_commit::write(&mut *tx.db, &[&append.rows]).await?[0] else {
+            return Ok(None);
+        };
+        if let Some(pack) = &append.pack {
+            tx.move_head(lease.workspace, &pack.commit).await?;
+        }
+        for change in &append.changes {
+            match change {
+                Change::Start { invocation, call, effect } => {
+                    tx.start_invocation(lease, *invocation, call, *effect, &append.folder).await?;
+                }
+                Change::Settle { invocation, status } => tx.settle_invocation(*invocation, *status).await?,
+                Change::OpenWait { wait, request } => tx.open_wait(lease.subject(), *wait, request).await?,
+            }
+        }
+        tx.commit().await?;
+        Ok(Some(has_mail))
+    }
+
+    /// Tells a lost lease from an earlier try that committed although its answer never came.
+    async fn already_appended(&self, lease: &Lease, rows: &Rows) -> Result<bool> {
+        let has_mail = sqlx::query_scalar!(
+            "select has_mail from executions where id = $1 and fence = $2 and status = 'RUNNING' and last_seq = $3",
+            lease.execution.0,
+            lease.fence,
+            rows.last_seq(),
+        );
+        has_mail.fetch_optional(&self.pool).await?.ok_or(LedgerError::LeaseLost)
+    }
+}

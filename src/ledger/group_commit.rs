@@ -1,0 +1,150 @@
+//! Writes the plain appends of all executions in one statement, each behind its own fence.
+//!
+//! There is no timer: whatever queued during one flush is the next.
+
+use sqlx::{PgExecutor, PgPool};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Lease, LedgerError, Result, codec::encode_entry};
+use crate::domain::{Entry, ExecutionId};
+
+const MAX_BATCH: usize = 512;
+/// A flush that takes this long is on a dead connection, and must not hold up the next.
+const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// One execution's entries, ready to insert.
+#[derive(Clone, Debug)]
+pub(super) struct Rows {
+    execution: ExecutionId,
+    fence: i64,
+    first_seq: i32,
+    bodies: Vec<Vec<u8>>,
+    steps: i64,
+    input_tokens: i64,
+    output_tokens: i64,
+    estimated: bool,
+    /// A step got further, so earlier crashes were not this execution's doing.
+    is_progress: bool,
+}
+
+impl Rows {
+    pub(super) fn new(lease: &Lease, first_seq: i32, entries: &[Entry]) -> Self {
+        let usages = || {
+            entries
+                .iter()
+                .filter_map(|entry| if let Entry::Reply(reply) = entry { Some(reply.usage) } else { None })
+        };
+        // A provider's count is not trusted to be small enough to add up.
+        let tokens = |count: u64| count.min(u32::MAX.into()).cast_signed();
+        Self {
+            execution: lease.execution,
+            fence: lease.fence,
+            first_seq,
+            bodies: entries.iter().map(encode_entry).collect(),
+            steps: usages().map(|_| 1).sum(),
+            input_tokens: usages().map(|usage| tokens(usage.input)).sum(),
+            output_tokens: usages().map(|usage| tokens(usage.output)).sum(),
+            estimated: usages().any(|usage| usage.estimated),
+            is_progress: entries.iter().any(|entry| matches!(entry, Entry::Reply(_) | Entry::CallEnded(_))),
+        }
+    }
+
+    pub(super) fn last_seq(&self) -> i32 {
+        self.first_seq + i32::try_from(self.bodies.len()).unwrap_or(i32::MAX) - 1
+    }
+}
+
+/// Whether the execution has mail, if the rows were written. They are not when the fence is old, or
+/// when an earlier try had already written them.
+pub(super) type Written = Option<bool>;
+
+pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Vec<Written>> {
+    fn column<T>(batch: &[&Rows], pick: impl Fn(&Rows) -> T) -> Vec<T> {
+        batch.iter().map(|rows| pick(rows)).collect()
+    }
+    let entries = || {
+        batch.iter().flat_map(|rows| {
+            (rows.first_seq..).zip(&rows.bodies).map(move |(seq, body)| (rows.fence, seq, body))
+        })
+    };
+    let written = sqlx::query!(
+        "with fenced as (
+             update executions e
+             set last_seq = b.last_seq, steps = e.steps + b.steps, estimated = e.estimated or b.estimated,
+                 input_tokens = e.input_tokens + b.input_tokens, output_tokens = e.output_tokens + b.output_tokens,
+                 crashes = case when b.is_progress then 0 else e.crashes end,
+                 faults = case when b.is_progress then 0 else e.faults end
+             from unnest($1::uuid[], $2::bigint[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bool[], $8::bool[])
+                  as b (id, fence, last_seq, steps, input_tokens, output_tokens, estimated, is_progress)
+             where e.id = b.id and e.fence = b.fence and e.status = 'RUNNING' and e.last_seq < b.last_seq
+             returning b.fence, e.session_id, e.has_mail
+         ), inserted as (
+             insert into journal (session_id, seq, format, body)
+             select session_id, seq, $12, body
+             from unnest($9::bigint[], $10::int[], $11::bytea[]) as entry (fence, seq, body) join fenced using (fence)
+         )
+         select fence as \"fence!\", has_mail from fenced",
+        &column(batch, |rows| rows.execution.0),
+        &column(batch, |rows| rows.fence),
+        &column(batch, Rows::last_seq),
+        &column(batch, |rows| rows.steps),
+        &column(batch, |rows| rows.input_tokens),
+        &column(batch, |rows| rows.output_tokens),
+        &column(batch, |rows| rows.estimated),
+        &column(batch, |rows| rows.is_progress),
+        &entries().map(|(fence, ..)| fence).collect::<Vec<_>>(),
+        &entries().map(|(_, seq, _)| seq).collect::<Vec<_>>(),
+        entries().map(|(.., body)| body.as_slice()).collect::<Vec<_>>() as _,
+        Entry::FORMAT,
+    );
+    let written: std::collections::HashMap<_, _> =
+        written.fetch_all(db).await?.into_iter().map(|row| (row.fence, row.has_mail)).collect();
+    Ok(column(batch, |rows| written.get(&rows.fence).copied()))
+}
+
+type Waiting = (Rows, oneshot::Sender<Result<Written>>);
+
+#[derive(Clone)]
+pub(super) struct Queue(mpsc::UnboundedSender<Waiting>);
+
+impl Queue {
+    /// The flushing task ends when the last clone of the queue is dropped.
+    pub(super) fn start(pool: PgPool) -> Self {
+        let (sender, mut receiver) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            let mut waiting: Vec<Waiting> = Vec::new();
+            while receiver.recv_many(&mut waiting, MAX_BATCH).await > 0 {
+                // A caller that has given up may have queued the same rows again.
+                waiting.retain(|(_, caller)| !caller.is_closed());
+                let outcomes = flush(&pool, &waiting.iter().map(|(rows, _)| rows).collect::<Vec<_>>()).await;
+                for ((_, caller), outcome) in waiting.drain(..).zip(outcomes) {
+                    let _ = caller.send(outcome);
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// Returns after the commit.
+    pub(super) async fn write(&self, rows: Rows) -> Result<Written> {
+        let (sender, receiver) = oneshot::channel();
+        let _ = self.0.send((rows, sender));
+        receiver.await.unwrap_or_else(|_| Err(LedgerError::Unavailable("the daemon is stopping".to_owned())))
+    }
+}
+
+async fn flush(pool: &PgPool, batch: &[&Rows]) -> Vec<Result<Written>> {
+    let timed_out = |_| Err(LedgerError::Unavailable("it did not answer".to_owned()));
+    match tokio::time::timeout(FLUSH_TIMEOUT, write(pool, batch)).await.unwrap_or_else(timed_out) {
+        Ok(written) => written.into_iter().map(Ok).collect(),
+        // One execution's bad rows must not fail the others'.
+        Err(LedgerError::Broken(_)) if batch.len() > 1 => {
+            let mut outcomes = Vec::new();
+            for rows in batch {
+                outcomes.push(write(pool, &[rows]).await.map(|written| written[0]));
+            }
+            outcomes
+        }
+        Err(error) => vec![Err(error); batch.len()],
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading journals, and the two ways to add to one without a lease: directly, and by mail.
+
+use sqlx::PgExecutor;
+
+use super::{
+    Lease, Ledger, Result,
+    codec::{decode_entry, encode_entry},
+    tx::Tx,
+};
+use crate::domain::{Actor, Entry, ExecutionId, Refusal, SessionId, TranscriptEntry};
+
+pub(super) async fn entries_after(
+    db: impl PgExecutor<'_>,
+    session: SessionId,
+    after: i32,
+) -> Result<Vec<Entry>> {
+    let rows = sqlx::query!(
+        "select format, body from journal where session_id = $1 and seq > $2 order by seq",
+        session.0,
+        after
+    );
+    rows.fetch_all(db).await?.iter().map(|row| decode_entry(row.format, &row.body)).collect()
+}
+
+impl Tx<'_> {
+    /// For a verb that holds the session's lock while no lease is out.
+    pub(super) async fn write_journal(&mut self, session: SessionId, entries: &[Entry]) -> Result<()> {
+        let bodies: Vec<_> = entries.iter().map(encode_entry).collect();
+        sqlx::query!(
+            "insert into journal (session_id, seq, format, body)
+             select $1, (select coalesce(max(seq), 0) from journal where session_id = $1) + n, $2, body
+             from unnest($3::bytea[]) with ordinality as e (body, n)",
+            session.0,
+            Entry::FORMAT,
+            &bodies,
+        )
+        .execute(&mut *self.db)
+        .await?;
+        self.hint_journal(session);
+        Ok(())
+    }
+
+    /// Leaves an entry for the execution's worker, which learns of it from its next append.
+    pub(super) async fn post_mail(&mut self, execution: ExecutionId, entry: &Entry) -> Result<()> {
+        sqlx::query!(
+            "with flagged as (update executions set has_mail = true where id = $1 returning id)
+             insert into mail (execution_id, format, body) select id, $2, $3 from flagged",
+            execution.0,
+            Entry::FORMAT,
+            encode_entry(entry),
+        )
+        .execute(&mut *self.db)
+        .await?;
+        Ok(())
+    }
+
+    /// Moves a locked execution's mail into the journal.
+    pub(super) async fn deliver_mail(&mut self, execution: ExecutionId, session: SessionId) -> Result<()> {
+        sqlx::query!(
+            "with taken as (delete from mail where execution_id = $1 returning *),
+                  cleared as (update executions set has_mail = false where id = $1)
+             insert into journal (session_id, seq, format, body)
+             select $2, (select coalesce(max(seq), 0) from journal where session_id = $2) + row_number() over (order by id),
+                    format, body
+             from taken",
+            execution.0,
+            session.0,
+        )
+        .execute(&mut *self.db)
+        .await?;
+        self.hint_journal(session);
+        Ok(())
+    }
+}
+
+impl Ledger {
+    /// The entries after position `after`.
+    pub(crate) async fn journal(&self, lease: &Lease, after: i32) -> Result<Vec<Entry>> {
+        entries_after(&self.pool, lease.session, after).await
+    }
+
+    /// Moves the mail into the journal and returns all after position `after`, so it is safe to repeat.
+    pub(crate) async fn take_mail(&self, lease: &Lease, after: i32) -> Result<Vec<Entry>> {
+        let mut tx = self.begin().await?;
+        tx.lock_leased(lease).await?;
+        tx.deliver_mail(lease.execution, lease.session).await?;
+        let entries = entries_after(&mut *tx.db, lease.session, after).await?;
+        tx.commit().await?;
+        Ok(entries)
+    }
+
+    /// Up to `limit` entries after position `after`, for a reader.
+    pub(crate) async fn transcript(
+        &self,
+        actor: &Actor,
+        session: SessionId,
+        after: i32,
+        limit: i64,
+    ) -> Result<Vec<TranscriptEntry>> {
+        let project = sqlx::query_scalar!("select project_id from sessions where id = $1", session.0);
+        actor.sees(
+            project.fetch_optional(&self.pool).await?.ok_or(Refusal::NotFound("session"))?,
+            "session",
+        )?;
+        let rows = sqlx::query!(
+            "select seq, at, format, body from journal where session_id = $1 and seq > $2 order by seq limit $3",
+            session.0,
+            after,
+            limit,
+        );
+        let rows = rows.fetch_all(&self.pool).await?.into_iter();
+        rows.map(|row| {
+            Ok(TranscriptEntry {
+                seq: row.seq,
+                at: row.at,
+                said: decode_entry(row.format, &row.body)?.into(),
+            })
+        })
+        .collect()
+    }
+}

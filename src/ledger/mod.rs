@@ -1,0 +1,186 @@
+//! The record of all work, in Postgres. All SQL is here.
+//!
+//! Each verb is one transaction: lock, check the actor or the lease, ask the rule, write. Rows are
+//! locked in this order, and no transaction is held across a call to anything but the database:
+//!
+//! idempotency key → task → session → execution → wait, invocation, submission, job
+//!
+//! A journal has one writer at a time. While an execution is leased that is the lease's holder, and
+//! everyone else leaves mail. Otherwise it is a verb that holds the session's lock.
+
+mod append;
+mod codec;
+mod delivery;
+mod events;
+mod evidence;
+mod executions;
+mod gates;
+mod group_commit;
+mod hints;
+mod inbox;
+mod invocations;
+mod jobs;
+mod journal;
+mod leases;
+mod liveness;
+mod projects;
+mod relay;
+mod sessions;
+mod steering;
+mod submissions;
+mod tasks;
+mod tokens;
+mod tx;
+mod waits;
+mod workspaces;
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use sqlx::{
+    ConnectOptions, Connection, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+use uuid::Uuid;
+
+pub(crate) use self::{
+    append::Append,
+    events::EventFilter,
+    gates::{GateResult, GateRun},
+    hints::{Hints, Live, Topic},
+    invocations::{CommandFate, LateResult},
+    jobs::{Job, JobLease},
+    leases::{Assignment, Lease, Release, Taking},
+    liveness::{Beat, LivenessSettings, Presence, Worker},
+    submissions::Work,
+    tokens::generate_secret,
+    tx::{Caller, IdempotencyKey},
+    workspaces::{StoredPack, WorkspaceState},
+};
+use crate::domain::Refusal;
+
+static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!();
+
+#[derive(Clone)]
+pub(crate) struct Ledger {
+    pool: PgPool,
+    /// For the connections that hold a lock or listen, which a transaction pooler would break.
+    direct: Arc<PgConnectOptions>,
+    hints: Arc<Hints>,
+    appends: group_commit::Queue,
+    begin: Arc<str>,
+    /// Names this process's connections, so that they can be cut if it freezes while it holds row locks.
+    application_name: Arc<str>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct PoolSettings {
+    pub(crate) connections: std::num::NonZeroU32,
+    /// How long a request waits for a connection before the database counts as unavailable.
+    #[serde(with = "humantime_serde")]
+    pub(crate) acquire_timeout: Duration,
+    /// When Postgres ends a transaction whose daemon has gone quiet, and frees its locks.
+    #[serde(with = "humantime_serde")]
+    pub(crate) idle_transaction_timeout: Duration,
+}
+
+impl Default for PoolSettings {
+    fn default() -> Self {
+        Self {
+            connections: const { std::num::NonZeroU32::new(12).unwrap() },
+            acquire_timeout: Duration::from_secs(2),
+            idle_transaction_timeout: Duration::from_secs(3),
+        }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum LedgerError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The fencing token is old. Nothing was stored.
+    #[error("the lease has passed to another worker, or the work was cancelled")]
+    LeaseLost,
+    /// The same call may work later. A write may or may not have committed.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    #[error("the database failed: {0}")]
+    Broken(String),
+}
+
+pub(crate) type Result<T, E = LedgerError> = std::result::Result<T, E>;
+
+impl From<sqlx::Error> for LedgerError {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::*;
+        // Connection, transaction state (a read-only standby, a timeout), rollback (a deadlock),
+        // resources (a full disk), operator intervention (a restart) and I/O.
+        const PASSING: [&str; 6] = ["08", "25", "40", "53", "57", "58"];
+        match &error {
+            Database(database)
+                if database.code().is_some_and(|code| PASSING.iter().any(|c| code.starts_with(c))) =>
+            {
+                Self::Unavailable(database.message().to_owned())
+            }
+            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | BeginFailed => {
+                Self::Unavailable(error.to_string())
+            }
+            _ => Self::Broken(error.to_string()),
+        }
+    }
+}
+
+impl Ledger {
+    /// Connects and brings the schema up to date. Daemons that start together take turns at that.
+    pub(crate) async fn open(
+        pooled: PgConnectOptions,
+        direct: PgConnectOptions,
+        settings: &PoolSettings,
+    ) -> Result<Self> {
+        let application_name: Arc<str> = format!("longhaul {}", Uuid::new_v4()).into();
+        let direct = direct.disable_statement_logging();
+        let mut connection = direct.connect().await?;
+        MIGRATIONS.run(&mut connection).await.map_err(|error| match error {
+            sqlx::migrate::MigrateError::VersionMissing(_) => {
+                LedgerError::Broken("a newer longhaul has migrated it; upgrade this one".to_owned())
+            }
+            error => LedgerError::Broken(error.to_string()),
+        })?;
+        connection.close().await?;
+
+        let pool = PgPoolOptions::new()
+            .max_connections(settings.connections.get())
+            .acquire_timeout(settings.acquire_timeout)
+            .acquire_slow_level(tracing::log::LevelFilter::Off)
+            // A connection that was in use a moment ago is not worth a round trip to test.
+            .test_before_acquire(false)
+            .before_acquire(|connection, meta| {
+                Box::pin(async move {
+                    Ok(meta.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
+                })
+            })
+            .connect_lazy_with(pooled.application_name(&application_name).disable_statement_logging());
+        let idle_ms = settings.idle_transaction_timeout.as_millis();
+        Ok(Self {
+            appends: group_commit::Queue::start(pool.clone()),
+            pool,
+            direct: Arc::new(direct),
+            hints: Arc::default(),
+            begin: format!("begin; set local idle_in_transaction_session_timeout = {idle_ms}").into(),
+            application_name,
+        })
+    }
+
+    pub(crate) fn hints(&self) -> &Arc<Hints> {
+        &self.hints
+    }
+
+    pub(crate) async fn ping(&self) -> Result<()> {
+        Ok(self.pool.acquire().await?.ping().await?)
+    }
+
+    pub(crate) async fn close(&self) {
+        self.pool.close().await;
+    }
+}

@@ -1,0 +1,136 @@
+//! One verb's transaction, with the events and wake-ups that go out if it commits.
+
+use sqlx::{AssertSqlSafe, Postgres, Transaction};
+use uuid::Uuid;
+
+use super::{Ledger, Live, Result, Topic, codec::to_json};
+use crate::domain::{Actor, ExecutionId, Happened, ProjectId, Refusal, SessionId, TaskId};
+
+/// Who asks for a change, and how to recognise the request if it comes again.
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    pub(crate) actor: Actor,
+    pub(crate) key: Option<IdempotencyKey>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct IdempotencyKey {
+    pub(crate) key: String,
+    /// A hash of all else in the request.
+    pub(crate) fingerprint: Vec<u8>,
+}
+
+/// What an event is about.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Subject {
+    pub(super) project: Option<ProjectId>,
+    pub(super) task: Option<TaskId>,
+    pub(super) execution: Option<ExecutionId>,
+}
+
+pub(super) struct Tx<'a> {
+    pub(super) db: Transaction<'static, Postgres>,
+    ledger: &'a Ledger,
+    /// None when the daemon acts by itself.
+    pub(super) actor: Option<&'a str>,
+    events: Vec<(Subject, Happened)>,
+    topics: Vec<Topic>,
+    sessions: Vec<SessionId>,
+}
+
+impl Ledger {
+    pub(super) async fn begin(&self) -> Result<Tx<'_>> {
+        let db = self.pool.begin_with(AssertSqlSafe(self.begin.clone())).await?;
+        Ok(Tx { db, ledger: self, actor: None, events: Vec::new(), topics: Vec::new(), sessions: Vec::new() })
+    }
+
+    /// One view of the database, for queries with optional filters. Which index is right depends on
+    /// which filters are given, so no plan is kept.
+    pub(super) async fn filtered_read(&self) -> Result<Transaction<'static, Postgres>> {
+        let begin =
+            "begin isolation level repeatable read read only; set local plan_cache_mode = force_custom_plan";
+        Ok(self.pool.begin_with(begin).await?)
+    }
+
+    pub(super) async fn begin_as<'a>(&'a self, actor: &'a Actor) -> Result<Tx<'a>> {
+        Ok(Tx { actor: Some(&actor.name), ..self.begin().await? })
+    }
+}
+
+impl Tx<'_> {
+    pub(super) fn actor_or_daemon(&self) -> String {
+        self.actor.unwrap_or("longhaul").to_owned()
+    }
+
+    pub(super) fn emit(&mut self, subject: Subject, happened: Happened) {
+        self.events.push((subject, happened));
+    }
+
+    pub(super) fn hint(&mut self, topic: Topic) {
+        self.topics.push(topic);
+    }
+
+    pub(super) fn hint_journal(&mut self, session: SessionId) {
+        self.sessions.push(session);
+    }
+
+    /// Ties the caller's key to `entity`. If the same request came before, returns what that one made
+    /// or changed instead; a twin that is still in flight is waited for.
+    pub(super) async fn seen_before(
+        &mut self,
+        caller: &Caller,
+        project: ProjectId,
+        entity: Uuid,
+    ) -> Result<Option<Uuid>> {
+        let Some(IdempotencyKey { key, fingerprint }) = &caller.key else { return Ok(None) };
+        let inserted = sqlx::query!(
+            "insert into idempotency_keys (project_id, key, fingerprint, entity_id) values ($1, $2, $3, $4)
+             on conflict do nothing",
+            project.0,
+            key,
+            fingerprint,
+            entity,
+        );
+        if inserted.execute(&mut *self.db).await?.rows_affected() == 1 {
+            return Ok(None);
+        }
+        let earlier = sqlx::query!(
+            "select fingerprint, entity_id from idempotency_keys where project_id = $1 and key = $2",
+            project.0,
+            key,
+        );
+        let earlier = earlier.fetch_one(&mut *self.db).await?;
+        if earlier.fingerprint != *fingerprint {
+            let message = "This Idempotency-Key was already used for a different request.".to_owned();
+            return Err(Refusal::Conflict { code: "idempotency_key_reused", message }.into());
+        }
+        Ok(Some(earlier.entity_id))
+    }
+
+    pub(super) async fn commit(mut self) -> Result<()> {
+        if !self.events.is_empty() {
+            let ids = |pick: fn(&Subject) -> Option<Uuid>| -> Vec<_> {
+                self.events.iter().map(|(subject, _)| pick(subject)).collect()
+            };
+            let happened: Vec<_> = self.events.iter().map(|(_, happened)| to_json(happened)).collect();
+            sqlx::query!(
+                "insert into unnumbered_events (project_id, task_id, execution_id, actor, happened)
+                 select project, task, execution, $5, happened::json
+                 from unnest($1::uuid[], $2::uuid[], $3::uuid[], $4::text[]) as e (project, task, execution, happened)",
+                ids(|subject| subject.project.map(|id| id.0)) as _,
+                ids(|subject| subject.task.map(|id| id.0)) as _,
+                ids(|subject| subject.execution.map(|id| id.0)) as _,
+                &happened,
+                self.actor,
+            )
+            .execute(&mut *self.db)
+            .await?;
+            self.topics.push(Topic::Unnumbered);
+        }
+        self.db.commit().await?;
+        let hints = &self.ledger.hints;
+        self.topics.into_iter().for_each(|topic| hints.announce(topic));
+        self.sessions.into_iter().for_each(|session| hints.publish(session, || Live::Appended));
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! What is durable of a workspace: the commit that it began at, and its snapshots.
+
+use super::{Lease, Ledger, Result, tx::Tx};
+use crate::domain::{Commit, HostId, WorkspaceId};
+
+/// Far below Postgres's limit of 1 GB for a value, and small enough to keep a server's memory flat.
+const PIECE_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct WorkspaceState {
+    pub(crate) base: Commit,
+    /// The snapshot that matches the journal.
+    pub(crate) head: Commit,
+    /// The host that last had the files.
+    pub(crate) host: HostId,
+}
+
+/// The git objects that `commit` has and `parent` lacks.
+#[derive(Debug)]
+pub(crate) struct StoredPack {
+    pub(crate) commit: Commit,
+    pub(crate) parent: Commit,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Tx<'_> {
+    pub(super) async fn store_pack(&mut self, workspace: WorkspaceId, pack: &StoredPack) -> Result<()> {
+        for (piece, bytes) in (0..).zip(pack.bytes.chunks(PIECE_BYTES)) {
+            let inserted = sqlx::query!(
+                "insert into packs (workspace_id, commit, piece, parent, bytes) values ($1, $2, $3, $4, $5)
+                 on conflict do nothing",
+                workspace.0,
+                pack.commit.0,
+                piece,
+                pack.parent.0,
+                bytes,
+            );
+            // The commit is stored already, perhaps packed differently, so no piece may be added to it.
+            if inserted.execute(&mut *self.db).await?.rows_affected() == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn move_head(&mut self, workspace: WorkspaceId, head: &Commit) -> Result<()> {
+        sqlx::query!("update workspaces set head = $2 where id = $1", workspace.0, head.0)
+            .execute(&mut *self.db)
+            .await?;
+        Ok(())
+    }
+}
+
+impl Ledger {
+    /// Records that the lease's host has the files now. `base` counts only the first time.
+    pub(crate) async fn hold_workspace(&self, lease: &Lease, base: &Commit) -> Result<WorkspaceState> {
+        let mut tx = self.begin().await?;
+        tx.lock_leased(lease).await?;
+        let state = sqlx::query_as!(
+            WorkspaceState,
+            "with noted as (update executions set host_id = $3 where id = $4)
+             insert into workspaces (id, base, head, host_id) values ($1, $2, $2, $3)
+             on conflict (id) do update set host_id = $3
+             returning base, head, host_id as host",
+            lease.workspace.0,
+            base.0,
+            lease.host.0,
+            lease.execution.0,
+        );
+        let state = state.fetch_one(&mut *tx.db).await?;
+        tx.commit().await?;
+        Ok(state)
+    }
+
+    pub(crate) async fn pack(&self, workspace: WorkspaceId, commit: &Commit) -> Result<Option<StoredPack>> {
+        let pieces = sqlx::query!(
+            "select parent, bytes from packs where workspace_id = $1 and commit = $2 order by piece",
+            workspace.0,
+            commit.0,
+        );
+        let mut pieces = pieces.fetch_all(&self.pool).await?.into_iter();
+        Ok(pieces.next().map(|mut first| {
+            pieces.for_each(|piece| first.bytes.extend(piece.bytes));
+            StoredPack { commit: commit.clone(), parent: first.parent, bytes: first.bytes }
+        }))
+    }
+
+    /// Those of `held` whose files `host` need not keep: they can be restored if they are wanted again.
+    pub(crate) async fn spare_workspaces(
+        &self,
+        host: HostId,
+        held: &[WorkspaceId],
+        idle_for: std::time::Duration,
+    ) -> Result<Vec<WorkspaceId>> {
+        let spare = sqlx::query_scalar!(
+            r#"select w.id
+               from workspaces w
+               where w.id = any($2) and (w.host_id <> $1 or not exists (
+                   select from sessions s
+                   left join tasks t on t.session_id = s.id
+                   left join executions e on e.session_id = s.id
+                   where s.workspace_id = w.id and (
+                       t.status not in ('DONE', 'CANCELLED')
+                       or e.status in ('READY', 'RUNNING', 'WAITING')
+                       or e.task_id is null and e.ended_at > now() - make_interval(secs => $3))))"#,
+            host.0,
+            held as _,
+            idle_for.as_secs_f64(),
+        );
+        Ok(spare.fetch_all(&self.pool).await?)
+    }
+}
