@@ -1,10 +1,44 @@
 //! Asking a language model for its next reply.
 
-use std::{sync::Arc, time::Duration};
+mod decode;
+mod encode;
+mod endpoint;
+mod estimate;
+mod failure;
+mod fallback;
+mod provider;
+mod remote;
+mod retry;
+mod scripted;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
+pub(crate) use self::{fallback::with_fallbacks, provider::Provider, settings::ModelSettings};
+use self::{remote::Remote, retry::Retrying, scripted::Scripted};
 use crate::domain::{Message, Reply, ToolSpec};
+
+/// The model that `settings` describe, with its timeouts and retries. This uses no network, but
+/// it may read the disk: a script, and on first use the system's certificates.
+pub(crate) fn connect(settings: &ModelSettings) -> Result<Arc<dyn Model>, SetupError> {
+    connect_in(settings, &settings::process_environment)
+}
+
+fn connect_in(
+    settings: &ModelSettings,
+    environment: settings::Environment,
+) -> Result<Arc<dyn Model>, SetupError> {
+    settings.check()?;
+    if settings.provider == Provider::Scripted {
+        return Ok(Arc::new(Scripted::load(settings)?));
+    }
+    let remote = Remote::new(settings, settings.key(environment)?)?;
+    Ok(Arc::new(Retrying::new(remote, settings)))
+}
 
 /// Everything that a model is shown. Equal requests are sent as equal bytes.
 #[derive(Clone, Debug)]
@@ -43,4 +77,28 @@ pub(crate) enum ModelError {
     /// A bad key, an unknown model or an invalid request: asking again cannot help.
     #[error("{0}")]
     Refused(String),
+}
+
+/// Why settings give no model. No variant holds a key or a URL.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SetupError {
+    #[error("`{0}` is not PROVIDER:MODEL; the providers are {names}", names = Provider::names())]
+    Shorthand(String),
+    #[error("the {provider} provider needs an API key in the environment variable {variable}")]
+    MissingKey { provider: Provider, variable: String },
+    /// `name` is a setting or an environment variable.
+    #[error("{name} {problem}")]
+    Invalid { name: String, problem: &'static str },
+    #[error("cannot read the script {}: {cause}", path.display())]
+    UnreadableScript { path: PathBuf, cause: io::Error },
+    #[error("{file}, line {line}: {problem}")]
+    Script { file: String, line: usize, problem: String },
+    #[error("cannot make an HTTP client: {0}")]
+    Client(String),
+}
+
+impl SetupError {
+    fn invalid(name: &str, problem: &'static str) -> Self {
+        Self::Invalid { name: name.to_owned(), problem }
+    }
 }
