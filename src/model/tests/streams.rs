@@ -91,6 +91,16 @@ async fn m2_a_call_cut_by_the_output_limit_is_marked_and_its_history_stays_valid
 }
 
 #[tokio::test]
+async fn arguments_that_are_not_json_are_marked_whatever_the_finish_reason() {
+    let call =
+        json!({ "index": 0, "id": "a", "function": { "name": "shell", "arguments": "{\"command\": \"rm" } });
+    let answer = chat_stream(&[json!({ "tool_calls": [call] })], Some("tool_calls"));
+    let reply = outcome_of("openai", answer).await.0.unwrap();
+    assert_eq!(calls(&reply), [("shell", json!({}))]);
+    assert_eq!(reply.calls().next().unwrap().invalid_arguments.as_deref(), Some("{\"command\": \"rm"));
+}
+
+#[tokio::test]
 async fn m3_a_stream_of_pings_is_given_up_at_the_idle_deadline_and_tried_again() {
     for (provider, ping) in [
         ("anthropic", "event: ping\ndata: {\"type\":\"ping\"}\n\n"),
