@@ -8,3 +8,9 @@ mod model;
 mod sandbox;
 mod tool;
 mod workspace;
+
+/// Runs `longhaul __shim DIR`.
+#[doc(hidden)]
+pub fn run_shim(dir: &std::path::Path) -> std::process::ExitCode {
+    sandbox::run_shim(dir)
+}

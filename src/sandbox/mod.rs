@@ -1,9 +1,37 @@
 //! The files and processes that an agent or a check may touch.
 
-use std::{io, time::Duration};
+mod bubblewrap;
+mod commands;
+mod environment;
+mod files;
+#[cfg(test)]
+pub(crate) mod fixture;
+mod native;
+mod output;
+mod processes;
+mod record;
+mod settings;
+mod shim;
+#[cfg(test)]
+mod tests;
+mod toolchains;
+mod walk;
+
+use std::{fmt, io, time::Duration};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+pub(crate) use self::{
+    commands::{CommandRecord, Commands},
+    native::{Place, Sandboxes},
+    settings::{SandboxKind, SandboxSettings},
+    shim::run_shim,
+};
+
+/// Where a confined command sees its workspace.
+const WORKSPACE: &str = "/workspace";
 
 /// A workspace's files, and commands that run among them.
 ///
@@ -16,6 +44,12 @@ pub(crate) trait Sandbox: Send + Sync {
     /// Creates or replaces a file, and the folders above it.
     async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), SandboxError>;
 
+    /// The selected paths, sorted; a folder's ends in `/`. Over `limit`, the shallowest are kept.
+    async fn list(&self, selection: Selection, limit: usize) -> Result<Found<String>, SandboxError>;
+
+    /// Up to `limit` matching lines of the selected text files, sorted by path and line.
+    async fn search(&self, search: Search, limit: usize) -> Result<Found<MatchingLine>, SandboxError>;
+
     /// Starts `command` unless one with its id was ever started on this host.
     async fn start(&self, command: Command) -> Result<(), SandboxError>;
 
@@ -26,9 +60,50 @@ pub(crate) trait Sandbox: Send + Sync {
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError>;
 }
 
+/// Part of a workspace, without `.git` and what `.gitignore` files exclude.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    /// A folder or a file; empty for the root. It is selected even if it is ignored.
+    pub(crate) path: String,
+    /// Without a `/` it is matched against names; with one, against paths from `path` or from the root.
+    pub(crate) glob: Option<String>,
+    /// How many levels below `path` to go.
+    pub(crate) depth: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Search {
+    pub(crate) within: Selection,
+    pub(crate) regex: String,
+    pub(crate) ignore_case: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Found<T> {
+    pub(crate) items: Vec<T>,
+    /// A limit was reached, so there may be more.
+    pub(crate) truncated: bool,
+    /// How many files and folders were too large or could not be read.
+    pub(crate) skipped: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MatchingLine {
+    pub(crate) path: String,
+    /// Counted from 1.
+    pub(crate) number: u64,
+    pub(crate) text: String,
+}
+
 /// Names one run of one command, on every host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CommandId(pub(crate) Uuid);
+
+impl fmt::Display for CommandId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Command {
@@ -57,7 +132,8 @@ pub(crate) enum CommandState {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum CommandEnd {
     /// The exit code; 128 plus the signal's number if a signal ended it.
     Exited(i32),
@@ -76,4 +152,19 @@ pub(crate) enum SandboxError {
     /// The host failed, for instance with a full disk. The same request may work later.
     #[error("{action}: {source}")]
     Io { action: String, source: io::Error },
+}
+
+impl SandboxError {
+    /// For `map_err`: the host failed at `action`.
+    fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action: action.into(), source }
+    }
+}
+
+/// Runs disk or process work off the async runtime.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, SandboxError> + Send + 'static,
+) -> Result<T, SandboxError> {
+    let joined = tokio::task::spawn_blocking(work).await;
+    joined.map_err(io::Error::from).map_err(SandboxError::io("sandbox work was cut short"))?
 }

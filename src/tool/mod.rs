@@ -1,11 +1,26 @@
 //! What an agent can do besides writing text.
 
+mod approval;
+mod edit;
+mod files;
+mod hazard;
+mod script;
+mod shell;
+#[cfg(test)]
+mod tests;
+mod workspace;
+
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
+pub(crate) use self::{
+    approval::{ApprovalMode, ApprovalPolicy},
+    shell::command_result,
+    workspace::{ToolSettings, workspace_tools},
+};
 use crate::{
     domain::{Effect, InvocationId, Risk, ToolSpec},
     sandbox::SandboxError,
@@ -18,6 +33,11 @@ pub(crate) trait Tool: Send + Sync {
     fn effect(&self) -> Effect;
 
     fn risk(&self, arguments: &Value) -> Risk;
+
+    /// It changes nothing, so its calls may run side by side and need no snapshot.
+    fn only_reads(&self) -> bool {
+        false
+    }
 
     /// Runs a call whose arguments fit the schema.
     async fn run(&self, id: InvocationId, arguments: &Value) -> Result<ToolOutcome, ToolError>;

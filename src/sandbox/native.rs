@@ -1,0 +1,210 @@
+//! The sandboxes whose commands are processes of this host: `local` and `host`.
+
+use std::{fs, io, path::PathBuf, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::{
+    Command, CommandEnd, CommandId, CommandState, Commands, Found, MatchingLine, Sandbox, SandboxError,
+    SandboxKind, SandboxSettings, Search, Selection, blocking, bubblewrap,
+    commands::absolute,
+    environment::Environment,
+    files::Files,
+    record::{self, Origin},
+    shim::Launch,
+    toolchains, walk,
+};
+
+/// The kernel takes 128 KiB for one argument or variable.
+const MAX_SCRIPT_BYTES: usize = 120 * 1024;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Opens sandboxes on this host.
+#[derive(Clone)]
+pub(crate) struct Sandboxes {
+    commands: Commands,
+    hidden: Arc<[PathBuf]>,
+    pub(super) environment: Arc<Environment>,
+}
+
+/// Where a sandbox works, and for whom.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    /// The workspace's folder. It must exist.
+    pub(crate) files: PathBuf,
+    /// A writable folder for build caches, created when first needed.
+    pub(crate) cache: PathBuf,
+    pub(crate) owner: Uuid,
+}
+
+impl Sandboxes {
+    /// No mount shows a confined command the `hidden` paths, or the command records.
+    pub(crate) fn new(commands: Commands, mut hidden: Vec<PathBuf>) -> Self {
+        hidden.push(commands.dir.to_path_buf());
+        Self { commands, hidden: hidden.into(), environment: Arc::new(Environment::of_this_process()) }
+    }
+
+    /// It touches no disk; faults show when the sandbox is used.
+    pub(crate) fn open(&self, settings: &SandboxSettings, place: Place) -> Arc<dyn Sandbox> {
+        let place = Place { files: absolute(place.files), cache: absolute(place.cache), owner: place.owner };
+        Arc::new(Native { host: self.clone(), settings: settings.clone(), place })
+    }
+
+    /// Runs a command in an empty workspace, to learn whether `settings` work here.
+    pub(crate) async fn probe(&self, settings: &SandboxSettings) -> Result<(), SandboxError> {
+        let records = self.commands.dir.clone();
+        let make = move || -> io::Result<_> {
+            let scratch = record::scratch(&records)?;
+            fs::create_dir(scratch.path().join("files"))?;
+            Ok(scratch)
+        };
+        let action = format!("cannot write to {}", self.commands.dir.display());
+        let scratch = blocking(move || make().map_err(SandboxError::io(action))).await?;
+        let folder = |name| scratch.path().join(name);
+        // Records of its own, where no clean-up takes the probe for an orphan.
+        let commands = Commands::new(folder("commands"), self.commands.shim.to_path_buf());
+        let place = Place { files: folder("files"), cache: folder("cache"), owner: Uuid::nil() };
+        let sandbox = Self { commands, ..self.clone() }.open(settings, place);
+        let (id, script) = (CommandId(Uuid::new_v4()), "echo ok > probe && cat probe".to_owned());
+        let ran = async {
+            sandbox.start(Command { id, script, timeout: PROBE_TIMEOUT, background: false }).await?;
+            sandbox.wait(id, PROBE_TIMEOUT).await
+        };
+        let state = ran.await;
+        blocking(move || scratch.close().map_err(SandboxError::io("cannot remove the probe's folder")))
+            .await?;
+        match state? {
+            CommandState::Ended { end: CommandEnd::Exited(0), .. } => Ok(()),
+            other => {
+                Err(SandboxError::Unavailable(format!("a trial command failed in the sandbox: {other:?}")))
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Native {
+    host: Sandboxes,
+    settings: SandboxSettings,
+    place: Place,
+}
+
+impl Native {
+    async fn on_files<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Files) -> Result<T, SandboxError> + Send + 'static,
+    ) -> Result<T, SandboxError> {
+        let root = self.place.files.clone();
+        blocking(move || work(&Files::open(root)?)).await
+    }
+
+    fn origin(&self, background: bool) -> Origin {
+        Origin { owner: self.place.owner, workspace: self.place.files.clone(), background }
+    }
+
+    /// Whether `id` has a record. A record of another owner in another workspace is refused.
+    async fn check_record(&self, id: CommandId) -> Result<bool, SandboxError> {
+        let Some((started, _)) = self.host.commands.read(id).await? else { return Ok(false) };
+        let origin = started.origin;
+        if origin.owner == self.place.owner
+            || origin.workspace == self.place.files
+            || origin == Origin::default()
+        {
+            return Ok(true);
+        }
+        Err(SandboxError::Invalid(format!("process {id} belongs to another workspace")))
+    }
+
+    fn launch(&self, command: Command) -> Result<Launch, SandboxError> {
+        let Self { host: Sandboxes { environment, hidden, .. }, settings, place } = self;
+        Files::open(place.files.clone())?;
+        let no_cache = || SandboxError::io(format!("cannot prepare the cache {}", place.cache.display()));
+        fs::create_dir_all(&place.cache).map_err(no_cache())?;
+        let (wrapper, mut variables) = match settings.kind {
+            SandboxKind::Local => (
+                bubblewrap::wrapper(settings, place, environment, hidden)?,
+                bubblewrap::furnish_home(&place.cache).map_err(no_cache())?,
+            ),
+            SandboxKind::Host if !settings.network => {
+                return Err(SandboxError::Unavailable(
+                    "the host sandbox cannot turn the network off; use kind = \"local\", or network = true"
+                        .into(),
+                ));
+            }
+            SandboxKind::Host => {
+                let own = |name| {
+                    environment.0.get_key_value(name).map(|(name, value)| (name.clone(), value.clone()))
+                };
+                (Vec::new(), ["HOME", "CARGO_HOME", "TMPDIR"].into_iter().filter_map(own).collect())
+            }
+        };
+        let roots = toolchains::roots(environment);
+        variables.extend(roots.map(|(name, root)| (name.to_owned(), root.display().to_string())));
+        variables.extend(environment.passed(&settings.env));
+        Ok(Launch {
+            origin: self.origin(command.background),
+            wrapper,
+            shell: environment.program("bash").unwrap_or_else(|| "/bin/sh".into()),
+            script: command.script,
+            variables,
+            timeout: command.timeout,
+        })
+    }
+}
+
+#[async_trait]
+impl Sandbox for Native {
+    async fn read(&self, path: &str) -> Result<Vec<u8>, SandboxError> {
+        let path = path.to_owned();
+        self.on_files(move |files| files.read(&files.relative(&path)?)).await
+    }
+
+    async fn write(&self, path: &str, content: Vec<u8>) -> Result<(), SandboxError> {
+        let path = path.to_owned();
+        self.on_files(move |files| files.write(&files.relative(&path)?, &content)).await
+    }
+
+    async fn list(&self, selection: Selection, limit: usize) -> Result<Found<String>, SandboxError> {
+        self.on_files(move |files| walk::list(files, &selection, limit)).await
+    }
+
+    async fn search(&self, search: Search, limit: usize) -> Result<Found<MatchingLine>, SandboxError> {
+        self.on_files(move |files| walk::search(files, &search, limit)).await
+    }
+
+    async fn start(&self, command: Command) -> Result<(), SandboxError> {
+        let id = command.id;
+        if command.script.contains('\0') {
+            return Err(SandboxError::Invalid("a command cannot contain a NUL character".into()));
+        }
+        if command.script.len() > MAX_SCRIPT_BYTES {
+            let fault =
+                format!("the command is over {MAX_SCRIPT_BYTES} bytes; write it to a file and run that");
+            return Err(SandboxError::Invalid(fault));
+        }
+        if self.check_record(id).await? {
+            return Ok(());
+        }
+        let this = self.clone();
+        let launch = blocking(move || this.launch(command)).await?;
+        match (self.host.commands.start(id, &launch).await, self.settings.kind) {
+            (Err(SandboxError::Unavailable(cause)), SandboxKind::Local) => {
+                Err(bubblewrap::unavailable(&cause))
+            }
+            (started, _) => started,
+        }
+    }
+
+    async fn wait(&self, id: CommandId, patience: Duration) -> Result<CommandState, SandboxError> {
+        if !self.check_record(id).await? {
+            return Ok(CommandState::NeverStarted);
+        }
+        self.host.commands.wait(id, patience).await
+    }
+
+    async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {
+        self.check_record(id).await?;
+        self.host.commands.stop_as(id, self.origin(false)).await
+    }
+}

@@ -1,0 +1,5 @@
+//! Scenarios against real bubblewrap, shims and files.
+
+mod commands;
+mod confinement;
+mod files;
