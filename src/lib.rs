@@ -1,10 +1,14 @@
 //! A durable task runtime for AI agents.
 #![allow(dead_code, unused_imports)]
 
+mod api;
 mod daemon;
 mod domain;
+mod gateway;
+mod harness;
 mod ledger;
 mod model;
+mod runtime;
 mod sandbox;
 mod tool;
 mod workspace;

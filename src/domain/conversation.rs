@@ -113,7 +113,7 @@ impl Conversation {
                 *slot = Some(CallWait { id: *wait, answer: None });
             }),
             Entry::WaitAnswered { wait, answer } => self.answer(*wait, answer),
-            Entry::Notice { .. } => {}
+            Entry::Snapshot { .. } | Entry::Notice { .. } => {}
         }
     }
 
@@ -122,7 +122,9 @@ impl Conversation {
     }
 
     fn update(&mut self, call: InvocationId, change: impl FnOnce(&mut OpenCall)) {
-        self.step.iter_mut().find(|open| open.call.id == call).map(change);
+        if let Some(open) = self.step.iter_mut().find(|open| open.call.id == call) {
+            change(open);
+        }
     }
 
     fn hear(&mut self, source: InputSource, text: Arc<str>) {
@@ -183,16 +185,16 @@ impl OpenCall {
         self.attempt.filter(|attempt| !attempt.lost)
     }
 
-    /// The entries that give up on `attempt`, to be appended together. If it may have reached the
+    /// The entries that give up on the running try, to be appended together. If it may have reached the
     /// outside world, they ask a person, who is told `why`.
-    pub(crate) fn lose(&self, attempt: Attempt, why: &str) -> Vec<Entry> {
-        let call = self.call.id;
+    pub(crate) fn lose(&self, why: &str) -> Option<Vec<Entry>> {
+        let (call, attempt) = (self.call.id, self.running()?);
         let mut entries = vec![Entry::CallLost { call }];
         if attempt.effect == Effect::Outside {
             let request = WaitRequest::Reconciliation(self.question(attempt.invocation, why));
             entries.push(Entry::WaitOpened { call, wait: WaitId::generate(), request });
         }
-        entries
+        Some(entries)
     }
 
     pub(crate) fn question(&self, invocation_id: InvocationId, reason: &str) -> CallQuestion {

@@ -38,6 +38,10 @@ pub(crate) enum Entry {
         wait: WaitId,
         answer: Answer,
     },
+    /// The workspace as it is from here on.
+    Snapshot {
+        commit: Commit,
+    },
     /// For people only, such as a model call that is being tried again.
     Notice {
         text: String,
@@ -53,9 +57,6 @@ pub(crate) struct CallEnd {
     /// The call submitted the work, so the execution ends with this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) claim: Option<Claim>,
-    /// The workspace after the call, if the call changed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) snapshot: Option<Commit>,
 }
 
 impl Entry {
@@ -65,8 +66,7 @@ impl Entry {
         Self::Input { source, text: text.into() }
     }
 
-    /// Ends a call that did not do what it was asked to.
-    pub(crate) fn call_failed(call: InvocationId, text: impl Into<Arc<str>>) -> Self {
-        Self::CallEnded(CallEnd { call, text: text.into(), is_error: true, claim: None, snapshot: None })
+    pub(crate) fn call_ended(call: InvocationId, text: String, is_error: bool, claim: Option<Claim>) -> Self {
+        Self::CallEnded(CallEnd { call, text: text.into(), is_error, claim })
     }
 }

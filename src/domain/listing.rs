@@ -106,11 +106,23 @@ impl Window {
         self.after.unwrap_or((DateTime::<Utc>::MAX_UTC, Uuid::max()))
     }
 
-    pub(crate) fn page<T>(&self, mut items: Vec<T>, key: impl Fn(&T) -> (DateTime<Utc>, Uuid)) -> Page<T> {
+    pub(crate) fn page<T>(&self, items: Vec<T>, key: impl Fn(&T) -> (DateTime<Utc>, Uuid)) -> Page<T> {
+        self.page_by(items, |item| {
+            let (at, id) = key(item);
+            format!("{}_{}", at.timestamp_micros(), id.simple())
+        })
+    }
+
+    pub(crate) fn page_by<T>(&self, mut items: Vec<T>, cursor: impl Fn(&T) -> String) -> Page<T> {
         let has_more = items.len() > self.limit.into();
         items.truncate(self.limit.into());
-        let last = items.last().filter(|_| has_more).map(key);
-        Page { items, next_cursor: last.map(|(at, id)| format!("{}_{}", at.timestamp_micros(), id.simple())) }
+        Page { next_cursor: items.last().filter(|_| has_more).map(cursor), items }
+    }
+}
+
+impl PageQuery {
+    pub(crate) fn window(&self) -> Result<Window, Refusal> {
+        Window::new(self.limit, self.cursor.as_deref())
     }
 }
 

@@ -41,7 +41,9 @@ pub(crate) enum Said {
         call_id: InvocationId,
         text: String,
         is_error: bool,
-        snapshot: Option<Commit>,
+    },
+    Snapshot {
+        commit: Commit,
     },
     WaitOpened {
         wait_id: WaitId,
@@ -91,14 +93,12 @@ impl From<Entry> for Said {
                 Self::CallStarted { call_id: call, invocation_id: invocation }
             }
             Entry::CallLost { call } => Self::CallLost { call_id: call },
-            Entry::CallEnded(end) => Self::CallEnded {
-                call_id: end.call,
-                text: end.text.to_string(),
-                is_error: end.is_error,
-                snapshot: end.snapshot,
-            },
+            Entry::CallEnded(end) => {
+                Self::CallEnded { call_id: end.call, text: end.text.to_string(), is_error: end.is_error }
+            }
             Entry::WaitOpened { wait, request, .. } => Self::WaitOpened { wait_id: wait, request },
             Entry::WaitAnswered { wait, answer } => Self::WaitAnswered { wait_id: wait, answer },
+            Entry::Snapshot { commit } => Self::Snapshot { commit },
             Entry::Notice { text } => Self::Notice { text },
         }
     }

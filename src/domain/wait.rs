@@ -53,6 +53,11 @@ pub(crate) fn call_line(tool: &str, arguments: &Value) -> String {
 }
 
 impl WaitRequest {
+    /// `arguments` are those of the call that started the process.
+    pub(crate) fn process(process: InvocationId, arguments: &Value) -> Self {
+        Self::Process { process, command: arguments["command"].as_str().unwrap_or_default().to_owned() }
+    }
+
     pub(crate) fn kind(&self) -> WaitKind {
         match self {
             Self::Approval(_) => WaitKind::Approval,

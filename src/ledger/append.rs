@@ -17,6 +17,8 @@ pub(crate) struct Append {
     pub(crate) pack: Option<StoredPack>,
     /// Where on this host a call that these entries start will run.
     pub(crate) folder: String,
+    /// Set when the execution comes to have background processes, or to have none. They tie it to this host.
+    pub(crate) has_processes: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -30,7 +32,13 @@ impl Append {
     /// `conversation` is the journal up to position `after`.
     pub(crate) fn new(lease: &Lease, conversation: &Conversation, after: i32, entries: &[Entry]) -> Self {
         let changes = entries.iter().filter_map(|entry| change(conversation, entry)).collect();
-        Self { rows: Rows::new(lease, after + 1, entries), changes, pack: None, folder: String::new() }
+        Self {
+            rows: Rows::new(lease, after + 1, entries),
+            changes,
+            pack: None,
+            folder: String::new(),
+            has_processes: None,
+        }
     }
 }
 
@@ -53,14 +61,19 @@ fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
         Entry::WaitOpened { wait, request, .. } => {
             Some(Change::OpenWait { wait: *wait, request: request.clone() })
         }
-        Entry::Input { .. } | Entry::Reply(_) | Entry::WaitAnswered { .. } | Entry::Notice { .. } => None,
+        Entry::Input { .. }
+        | Entry::Reply(_)
+        | Entry::WaitAnswered { .. }
+        | Entry::Snapshot { .. }
+        | Entry::Notice { .. } => None,
     }
 }
 
 impl Ledger {
     /// Returns once the entries are durable, and says whether mail is waiting.
     pub(crate) async fn append(&self, lease: &Lease, append: &Append) -> Result<bool> {
-        let written = if append.changes.is_empty() && append.pack.is_none() {
+        let written = if append.changes.is_empty() && append.pack.is_none() && append.has_processes.is_none()
+        {
             self.appends.write(append.rows.clone()).await?
         } else {
             self.append_with_changes(lease, append).await?
@@ -84,6 +97,15 @@ impl Ledger {
         };
         if let Some(pack) = &append.pack {
             tx.move_head(lease.workspace, &pack.commit).await?;
+        }
+        if let Some(has_processes) = append.has_processes {
+            sqlx::query!(
+                "update executions set has_processes = $2 where id = $1",
+                lease.execution.0,
+                has_processes
+            )
+            .execute(&mut *tx.db)
+            .await?;
         }
         for change in &append.changes {
             match change {

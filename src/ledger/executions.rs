@@ -11,8 +11,8 @@ use super::{
 };
 use crate::domain::{
     Actor, Conversation, DEFAULT_AGENT, Entry, Execution, ExecutionId, ExecutionStatus, Happened,
-    InputSource, NewExecution, Power, ProjectId, Reason, ReasonCode, Refusal, SessionId, TaskId, TaskStatus,
-    Usage,
+    InputSource, NewExecution, OpenCall, Power, ProjectId, Reason, ReasonCode, Refusal, SessionId, TaskId,
+    TaskStatus, Usage,
 };
 
 /// An execution whose row this transaction has locked.
@@ -253,8 +253,8 @@ impl Tx<'_> {
             if execution.has_mail {
                 self.deliver_mail(execution.id, execution.session_id).await?;
             }
+            self.cancel_waits(execution).await?;
             if let Some(reason) = &reason {
-                self.cancel_waits(execution).await?;
                 self.close_calls(execution.session_id, reason).await?;
             }
             self.admit_next(execution.session_id).await?;
@@ -269,14 +269,14 @@ impl Tx<'_> {
     /// Gives each open call a result, since no provider accepts a history with one missing.
     async fn close_calls(&mut self, session: SessionId, reason: &Reason) -> Result<()> {
         let conversation: Conversation = entries_after(&mut *self.db, session, 0).await?.iter().collect();
-        let close = |open: &crate::domain::OpenCall| {
+        let close = |open: &OpenCall| {
             let fate = match open.attempt {
                 Some(_) => {
                     "This call was cut short. Its changes to the workspace are undone; anything else that it did stands"
                 }
                 None => "This call was not run",
             };
-            Entry::call_failed(open.call.id, format!("{fate}. {}", reason.message))
+            Entry::call_ended(open.call.id, format!("{fate}. {}", reason.message), true, None)
         };
         self.write_journal(session, &conversation.open_calls().map(close).collect::<Vec<_>>()).await
     }

@@ -18,9 +18,11 @@ const MAX_OUTGOING: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Topic {
-    /// An execution or a job can be claimed.
+    /// An execution can be claimed.
     Work,
-    /// A lease has ended without its holder, or work that had commands is over.
+    /// A job can be claimed.
+    Jobs,
+    /// A lease has ended without its holder, or what is wanted of a command has changed.
     Leases,
     /// The feed has new events.
     Events,
@@ -45,7 +47,7 @@ pub(super) enum Note {
 
 #[derive(Default)]
 pub(crate) struct Hints {
-    topics: [watch::Sender<()>; 4],
+    topics: [watch::Sender<()>; 5],
     readers: Mutex<HashMap<SessionId, broadcast::Sender<Live>>>,
     /// Sessions that another daemon has readers for. News of no others is sent on.
     remote_interest: Mutex<HashMap<SessionId, Instant>>,

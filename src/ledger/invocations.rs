@@ -11,20 +11,29 @@ use super::{
 };
 use crate::domain::{
     Actor, Answer, CallQuestion, Effect, ExecutionId, HostId, Invocation, InvocationId, InvocationStatus,
-    Page, ToolCall, WaitId, WaitRequest, Window,
+    Page, ToolCall, WaitId, WaitRequest, WaitStatus, Window, host_unreachable,
 };
 
 /// What the ledger wants of a command that a host has a record of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CommandFate {
-    /// Its work is live on this host.
-    Wanted,
-    /// Wanted, and an execution is parked until it ends.
-    Awaited,
-    /// Its work is over or has moved, and nobody knows how it ended.
-    Unreported,
-    /// Its work is over or has moved.
-    Unwanted,
+pub(crate) struct CommandFate {
+    /// Its work is unfinished and on this host. Otherwise it must be stopped.
+    pub(crate) is_wanted: bool,
+    /// An execution is parked until it ends.
+    pub(crate) is_awaited: bool,
+    /// No slice will collect its result, and the ledger has none.
+    pub(crate) is_unreported: bool,
+    /// It is an agent's call, which must never start twice.
+    pub(crate) is_invocation: bool,
+}
+
+/// Where a call was started.
+#[derive(Clone, Debug)]
+pub(crate) struct StartedCall {
+    pub(crate) arguments: serde_json::Value,
+    pub(crate) host_id: HostId,
+    pub(crate) host_name: String,
+    pub(crate) folder: String,
 }
 
 /// How a command ended that no slice was there to collect.
@@ -104,18 +113,16 @@ impl Ledger {
         }))
     }
 
-    /// The folder in which an invocation runs, if that is on the lease's host; else the name of its host.
-    pub(crate) async fn locate_invocation(
-        &self,
-        lease: &Lease,
-        id: InvocationId,
-    ) -> Result<Result<String, String>> {
-        let found = sqlx::query!(
-            "select i.host_id, i.folder, h.name from invocations i join hosts h on h.id = i.host_id where i.id = $1",
+    /// None unless the lease's execution started it.
+    pub(crate) async fn started_call(&self, lease: &Lease, id: InvocationId) -> Result<Option<StartedCall>> {
+        let started = sqlx::query_as!(
+            StartedCall,
+            "select i.arguments, i.host_id, h.name as host_name, i.folder
+             from invocations i join hosts h on h.id = i.host_id where i.id = $1 and i.execution_id = $2",
             id.0,
+            lease.execution.0,
         );
-        let found = found.fetch_one(&self.pool).await?;
-        Ok(if found.host_id == lease.host { Ok(found.folder) } else { Err(found.name) })
+        Ok(started.fetch_optional(&self.pool).await?)
     }
 
     /// For each command of `host`, given as its id and the id of the execution or job that owns it.
@@ -125,9 +132,11 @@ impl Ledger {
         commands: &[(Uuid, Uuid)],
     ) -> Result<Vec<CommandFate>> {
         let (ids, owners): (Vec<_>, Vec<_>) = commands.iter().copied().unzip();
-        let rows = sqlx::query!(
+        let fates = sqlx::query_as!(
+            CommandFate,
             r#"select coalesce(e.ended_at is null and e.host_id = $1 and i.status is distinct from 'UNKNOWN'
-                               or j.host_id = $1 and g.evidence_id is null, false) as "is_live!",
+                               or j.host_id = $1 and g.evidence_id is null, false) as "is_wanted!",
+                      i.id is not null as "is_invocation!",
                       exists (select from waits where invocation_id = c.id and status = 'OPEN' and kind = 'ASYNC_OPERATION')
                           as "is_awaited!",
                       coalesce(i.status = 'STARTED' and e.ended_at is not null or i.status = 'UNKNOWN' and i.late_result is null, false)
@@ -142,13 +151,7 @@ impl Ledger {
             &ids,
             &owners,
         );
-        let fates = rows.fetch_all(&self.pool).await?.into_iter().map(|row| match row {
-            _ if row.is_live && row.is_awaited => CommandFate::Awaited,
-            _ if row.is_live => CommandFate::Wanted,
-            _ if row.is_unreported => CommandFate::Unreported,
-            _ => CommandFate::Unwanted,
-        });
-        Ok(fates.collect())
+        Ok(fates.fetch_all(&self.pool).await?)
     }
 
     /// The commands of `host` that something waits for and that have no result, for it to look for.
@@ -176,7 +179,7 @@ impl Ledger {
             let mut tx = self.begin().await?;
             let (mut task, execution) = tx.lock_owners(wait.task_id, wait.execution_id).await?;
             let status = sqlx::query_scalar!("select status from waits where id = $1", wait.id.0);
-            if status.fetch_one(&mut *tx.db).await? == crate::domain::WaitStatus::Open {
+            if status.fetch_one(&mut *tx.db).await? == WaitStatus::Open {
                 tx.answer(task.as_mut(), &execution, wait.id, &wait.request, Answer::Process).await?;
             }
             tx.commit().await?;
@@ -221,7 +224,7 @@ impl Ledger {
                 LateResult::Ended { .. } | LateResult::Lost(_) => InvocationStatus::Failed,
             };
             tx.settle_invocation(id, status).await?;
-            tx.hint(Topic::Work);
+            tx.hint(Topic::Jobs);
         }
         tx.commit().await
     }
@@ -240,8 +243,8 @@ impl Ledger {
         for host in absent.fetch_all(&self.pool).await? {
             let commands = self.outstanding_commands(host.id).await?;
             for ((id, _), fate) in commands.iter().zip(self.command_fates(host.id, &commands).await?) {
-                if fate == CommandFate::Unreported {
-                    let lost = LateResult::Lost(crate::domain::host_unreachable(&host.name));
+                if fate.is_unreported {
+                    let lost = LateResult::Lost(host_unreachable(&host.name));
                     self.record_late_result(InvocationId(*id), &lost).await?;
                 } else {
                     self.command_ended(InvocationId(*id)).await?;

@@ -50,7 +50,7 @@ impl Tx<'_> {
         )
         .execute(&mut *self.db)
         .await?;
-        self.hint(Topic::Work);
+        self.hint(Topic::Jobs);
         Ok(())
     }
 
@@ -81,7 +81,7 @@ impl Tx<'_> {
         )
         .execute(&mut *self.db)
         .await?;
-        self.hint(Topic::Work);
+        self.hint(Topic::Jobs);
         Ok(())
     }
 }

@@ -45,6 +45,8 @@ pub(crate) struct Assignment {
     pub(crate) contract: Contract,
     pub(crate) workspace: Option<WorkspaceState>,
     pub(crate) has_mail: bool,
+    /// It had background processes when its files were last saved.
+    pub(crate) has_processes: bool,
     /// Workers that died holding it since it last made progress.
     pub(crate) crashes: i32,
 }
@@ -97,9 +99,9 @@ impl Ledger {
                                       or e.ready_at < now() - make_interval(secs => $5)
                              end from hosts h where h.id = e.host_id))
                        order by e.priority desc, e.ready_at limit $7 for no key update skip locked))
-                   returning id, fence, project_id, session_id, task_id, has_mail, crashes
+                   returning id, fence, project_id, session_id, task_id, has_mail, has_processes, crashes
                )
-               select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.has_mail, c.crashes,
+               select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.has_mail, c.has_processes, c.crashes,
                       s.workspace_id, s.agent, s.model, s.repo, t.title as "title?",
                       coalesce(t.contract, p.contract) as "contract: Contract",
                       w.base as "base?: Commit", w.head as "head?: Commit", w.host_id as "host?: HostId"
@@ -137,6 +139,7 @@ impl Ledger {
                 host,
             }),
             has_mail: row.has_mail,
+            has_processes: row.has_processes,
             crashes: row.crashes,
         });
         Ok(assignments.collect())
@@ -152,14 +155,7 @@ impl Ledger {
         held.fetch_optional(&self.pool).await?.map(drop).ok_or(LedgerError::LeaseLost)
     }
 
-    /// `has_processes` keeps the execution on this host, where commands of it are running.
-    pub(crate) async fn release(
-        &self,
-        worker: &Worker,
-        lease: &Lease,
-        release: &Release,
-        has_processes: bool,
-    ) -> Result<()> {
+    pub(crate) async fn release(&self, worker: &Worker, lease: &Lease, release: &Release) -> Result<()> {
         let mut tx = self.begin().await?;
         if let Release::Done { work: Some(work), .. } = release {
             tx.store_pack(lease.workspace, &work.pack).await?;
@@ -169,7 +165,7 @@ impl Ledger {
             None => None,
         };
         tx.lock_session(lease.session).await?;
-        let execution = LockedExecution { has_processes, ..tx.lock_leased(lease).await? };
+        let execution = tx.lock_leased(lease).await?;
         let mut slice = SliceEnd { tx: &mut tx, worker, execution: &execution, task: task.as_mut() };
         match release {
             // What came in during the last step must be heard before the execution parks or ends.
@@ -273,13 +269,12 @@ impl SliceEnd<'_, '_> {
         sqlx::query!(
             "update executions
              set status = $2, reason = $3, worker_id = null, ready_at = clock_timestamp() + make_interval(secs => $4),
-                 faults = faults + ($4 > 0)::int, crashes = 0, has_processes = $5
+                 faults = faults + ($4 > 0)::int, crashes = 0
              where id = $1",
             self.execution.id.0,
             status as _,
             reason as _,
             delay.as_secs_f64(),
-            self.execution.has_processes,
         )
         .execute(&mut *self.tx.db)
         .await?;

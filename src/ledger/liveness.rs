@@ -248,6 +248,7 @@ impl super::tx::Tx<'_> {
             self.emit(subject, Happened::LeaseRevoked { worker: name.to_owned() });
         }
         self.hint(Topic::Work);
+        self.hint(Topic::Jobs);
         self.hint(Topic::Leases);
         Ok(())
     }

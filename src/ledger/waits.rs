@@ -122,6 +122,9 @@ impl Tx<'_> {
         )
         .execute(&mut *self.db)
         .await?;
+        if matches!(request, WaitRequest::Process { .. }) {
+            self.hint(Topic::Leases);
+        }
         self.emit(owner, Happened::WaitOpened { wait_id: id, kind });
         Ok(())
     }
@@ -156,9 +159,9 @@ impl Tx<'_> {
         .execute(&mut *self.db)
         .await?;
         self.emit(execution.subject(), Happened::WaitClosed { wait_id: wait, status: WaitStatus::Answered });
-        // With the execution over, a delivery may be what was held up.
-        self.hint(Topic::Work);
         if execution.status.is_finished() {
+            // A delivery may be what was held up.
+            self.hint(Topic::Jobs);
             return Ok(());
         }
         self.post_mail(execution.id, &Entry::WaitAnswered { wait, answer }).await?;
@@ -169,6 +172,7 @@ impl Tx<'_> {
             )
             .execute(&mut *self.db)
             .await?;
+            self.hint(Topic::Work);
             if let Some(task) = task {
                 self.set_status(task, TaskStatus::Active, None).await?;
             }

@@ -22,7 +22,7 @@ pub(crate) use self::{
     workspace::{ToolSettings, workspace_tools},
 };
 use crate::{
-    domain::{Effect, InvocationId, Risk, ToolSpec},
+    domain::{Answer, Claim, Effect, InvocationId, Risk, ToolSpec, WaitRequest},
     sandbox::SandboxError,
 };
 
@@ -30,9 +30,13 @@ use crate::{
 pub(crate) trait Tool: Send + Sync {
     fn definition(&self) -> &Definition;
 
-    fn effect(&self) -> Effect;
+    fn effect(&self) -> Effect {
+        Effect::Repeatable
+    }
 
-    fn risk(&self, arguments: &Value) -> Risk;
+    fn risk(&self, _arguments: &Value) -> Risk {
+        Risk::Low
+    }
 
     /// It changes nothing, so its calls may run side by side and need no snapshot.
     fn only_reads(&self) -> bool {
@@ -47,11 +51,25 @@ pub(crate) trait Tool: Send + Sync {
     async fn reattach(&self, _: InvocationId, _: &Value) -> Result<ToolOutcome, ToolError> {
         Ok(ToolOutcome::Lost)
     }
+
+    /// Goes on with a call that asked for a wait, now that the wait is answered.
+    async fn resume(
+        &self,
+        id: InvocationId,
+        arguments: &Value,
+        _: &Answer,
+    ) -> Result<ToolOutcome, ToolError> {
+        self.run(id, arguments).await
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ToolOutcome {
     Finished(ToolOutput),
+    /// The agent hands in its work.
+    Submitted(Claim),
+    /// The call has no result until this is answered.
+    Wait(WaitRequest),
     /// Its command goes on under the call's id; `reattach` collects the result once it has ended.
     StillRunning,
     /// It began to act, and nothing tells how far it got.

@@ -1,0 +1,46 @@
+//! Who is asking.
+
+use axum::{
+    extract::FromRequestParts,
+    http::{StatusCode, header, request::Parts},
+};
+use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+
+use super::{Api, problem::ApiError};
+use crate::{
+    domain::{Actor, Role},
+    ledger::LedgerError,
+};
+
+/// An actor, with the token that proved it.
+pub(super) struct Auth {
+    pub(super) actor: Actor,
+    pub(super) token: SecretString,
+}
+
+impl FromRequestParts<Api> for Auth {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, ApiError> {
+        let refuse = |detail| ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
+        let header =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let (_, token) = bearer.ok_or_else(|| refuse("Send a token as `Authorization: Bearer TOKEN`."))?;
+        let token = SecretString::from(token.trim());
+        let actor =
+            api.identify(&token).await?.ok_or_else(|| refuse("The token is unknown or was revoked."))?;
+        Ok(Self { actor, token })
+    }
+}
+
+impl Api {
+    pub(super) async fn identify(&self, token: &SecretString) -> Result<Option<Actor>, LedgerError> {
+        // Comparing hashes keeps the time taken from telling how much of the token was right.
+        if Sha256::digest(token.expose_secret()) == Sha256::digest(self.admin_token.expose_secret()) {
+            return Ok(Some(Actor { name: "admin".to_owned(), role: Role::Admin, project: None }));
+        }
+        self.ledger.authenticate(token.expose_secret()).await
+    }
+}

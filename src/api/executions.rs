@@ -1,0 +1,78 @@
+//! Routes for executions.
+
+use axum::{Json, extract::State, http::StatusCode};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    Api,
+    auth::Auth,
+    extract::{Change, Idempotency, Nothing, Path, Query},
+    problem::{Answered, Created, Problems},
+};
+use crate::domain::{
+    DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power,
+};
+
+pub(super) fn routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(create_execution))
+        .routes(routes!(get_execution))
+        .routes(routes!(cancel_execution))
+        .routes(routes!(list_invocations))
+}
+
+/// Gives an agent one input to work on.
+#[utoipa::path(
+    post, path = "/v1/executions", tag = "executions", params(Idempotency), request_body = NewExecution,
+    responses((status = 201, body = Execution), Problems),
+)]
+async fn create_execution(
+    State(api): State<Api>,
+    Change(caller, new): Change<NewExecution>,
+) -> Created<Execution> {
+    if caller.actor.may(Power::Steer) && new.session_id.is_none() && new.task_id.is_none() {
+        new.validate()?;
+        api.catalog.check(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), None)?;
+    }
+    Ok((StatusCode::CREATED, Json(api.ledger.create_execution(&caller, &new).await?)))
+}
+
+/// Reads an execution.
+#[utoipa::path(
+    get, path = "/v1/executions/{id}", tag = "executions", params(("id" = ExecutionId, Path)),
+    responses((status = 200, body = Execution), Problems),
+)]
+async fn get_execution(
+    State(api): State<Api>,
+    auth: Auth,
+    Path(id): Path<ExecutionId>,
+) -> Answered<Execution> {
+    Ok(Json(api.ledger.execution(&auth.actor, id).await?))
+}
+
+/// Cancels an execution that has no task.
+#[utoipa::path(
+    post, path = "/v1/executions/{id}/cancel", tag = "executions", params(("id" = ExecutionId, Path), Idempotency),
+    responses((status = 200, body = Execution), Problems),
+)]
+async fn cancel_execution(
+    State(api): State<Api>,
+    Path(id): Path<ExecutionId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Execution> {
+    Ok(Json(api.ledger.cancel_execution(&caller, id).await?))
+}
+
+/// Lists an execution's calls that are not safe to repeat, oldest first.
+#[utoipa::path(
+    get, path = "/v1/executions/{id}/invocations", tag = "executions", params(("id" = ExecutionId, Path), PageQuery),
+    responses((status = 200, body = Page<Invocation>), Problems),
+)]
+async fn list_invocations(
+    State(api): State<Api>,
+    auth: Auth,
+    Path(id): Path<ExecutionId>,
+    Query(query): Query<PageQuery>,
+) -> Answered<Page<Invocation>> {
+    Ok(Json(api.ledger.invocations(&auth.actor, id, query.window()?).await?))
+}

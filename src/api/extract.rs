@@ -1,0 +1,113 @@
+//! Reading a request's parts, so that each fault is a problem that names its field.
+
+use axum::{
+    body::Bytes,
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::{StatusCode, request::Parts},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
+use utoipa::IntoParams;
+
+use super::{Api, MAX_BODY_BYTES, auth::Auth, problem::ApiError};
+use crate::{
+    domain::{Refusal, field},
+    ledger::{Caller, IdempotencyKey},
+};
+
+/// A path's parameter. One that is malformed names no record.
+pub(super) struct Path<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Api> for Path<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, ApiError> {
+        let path = extract::Path::from_request_parts(parts, api).await;
+        Ok(Self(path.map_err(|_| Refusal::NotFound("record; the id in the path is malformed"))?.0))
+    }
+}
+
+pub(super) struct Query<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Api> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self, ApiError> {
+        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        Ok(Self(query.map_err(|error| name_field("query", error.path(), &error.inner().to_string()))?))
+    }
+}
+
+/// A request that changes something: its JSON body, and who sends it.
+pub(super) struct Change<T>(pub(super) Caller, pub(super) T);
+
+/// The body of a request that needs none.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+/// For the OpenAPI document.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it only describes the header that `Change` reads")]
+pub(super) struct Idempotency {
+    /// Sending the same request with the same key again changes nothing. Each project has its own keys.
+    #[param(rename = "Idempotency-Key", nullable = false)]
+    key: Option<String>,
+}
+
+impl<T: DeserializeOwned + Serialize> FromRequest<Api> for Change<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, api: &Api) -> Result<Self, ApiError> {
+        let (mut parts, body) = request.into_parts();
+        let Auth { actor, .. } = Auth::from_request_parts(&mut parts, api).await?;
+        let key = parts
+            .headers
+            .get("idempotency-key")
+            .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+        field::optional_line("Idempotency-Key", key.as_deref())?;
+        let path = parts.uri.path().to_owned();
+        let bytes =
+            Bytes::from_request(Request::from_parts(parts, body), api).await.map_err(|error| match error
+                .status()
+            {
+                status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
+                    status,
+                    "too_large",
+                    format!("The body must be at most {MAX_BODY_BYTES} bytes long."),
+                ),
+                status => ApiError::new(status, "malformed", error.body_text()),
+            })?;
+        let body: T = parse(if bytes.is_empty() { b"{}" } else { &bytes })?;
+        let key = key.map(|key| {
+            // Of the body as it was understood, so that its spacing and order do not matter.
+            let request = serde_json::to_vec(&(&actor.name, path, &body)).unwrap_or_default();
+            IdempotencyKey { key, fingerprint: Sha256::digest(request).to_vec() }
+        });
+        Ok(Self(Caller { actor, key }, body))
+    }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    let malformed = |error| {
+        ApiError::new(StatusCode::BAD_REQUEST, "malformed", format!("The body is not JSON: {error}."))
+    };
+    let value: serde_json::Value = serde_json::from_slice(bytes).map_err(malformed)?;
+    if !value.is_object() {
+        return Err(Refusal::invalid("body", "must be a JSON object").into());
+    }
+    Ok(serde_path_to_error::deserialize(value)
+        .map_err(|error| name_field("body", error.path(), &error.inner().to_string()))?)
+}
+
+fn name_field(whole: &str, path: &serde_path_to_error::Path, message: &str) -> Refusal {
+    let path = path.iter().next().map(|_| path.to_string());
+    // serde reports a missing field at the object that lacks it.
+    match (path, message.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'))) {
+        (Some(path), Some(name)) => Refusal::invalid(format!("{path}.{name}"), "is required"),
+        (None, Some(name)) => Refusal::invalid(name, "is required"),
+        (path, None) => Refusal::invalid(path.as_deref().unwrap_or(whole), message),
+    }
+}

@@ -1,0 +1,115 @@
+//! The HTTP door. Handlers read a request, call one ledger verb and write its answer.
+
+mod auth;
+mod executions;
+mod extract;
+mod problem;
+mod projects;
+mod streams;
+mod submissions;
+mod tasks;
+mod tokens;
+mod waits;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request, State},
+    http::StatusCode,
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
+use tower_http::catch_panic::CatchPanicLayer;
+use utoipa::{
+    OpenApi,
+    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use self::problem::{ApiError, Problems};
+use crate::{
+    domain::{Delta, Problem, Refusal},
+    ledger::Ledger,
+};
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+/// A request that takes this long is stuck on a database that has stopped answering.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The agents and models that the daemon's settings offer.
+pub(crate) trait Catalog: Send + Sync {
+    /// Refuses a choice that no worker could run.
+    fn check(&self, agent: &str, model: Option<&str>) -> Result<(), Refusal>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    pub(crate) ledger: Ledger,
+    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) admin_token: SecretString,
+    /// Ends the event streams, which would otherwise keep the server from stopping.
+    pub(crate) shutdown: CancellationToken,
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "longhaul",
+        description = "A durable task runtime for AI agents. Enums in answers may gain values, and objects may gain fields."
+    ),
+    components(schemas(Problem, Delta)),
+    security(("bearer" = [])),
+)]
+struct Document;
+
+pub(crate) fn router(api: Api) -> Router {
+    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(healthz))
+        .routes(routes!(readyz))
+        .merge(tasks::routes())
+        .merge(executions::routes())
+        .merge(waits::routes())
+        .merge(submissions::routes())
+        .merge(streams::routes())
+        .merge(projects::routes())
+        .merge(tokens::routes())
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+    router
+        .route("/openapi.json", get(async move || Json(document)))
+        .fallback(async || ApiError::from(Refusal::NotFound("route")))
+        .method_not_allowed_fallback(async || {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                "This route does not take that method.",
+            )
+        })
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn(time_limit))
+        .layer(CatchPanicLayer::custom(|_| ApiError::internal().into_response()))
+        .with_state(api)
+}
+
+async fn time_limit(request: Request, next: Next) -> Response {
+    let answered = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await;
+    answered.unwrap_or_else(|_| ApiError::unavailable("The request took too long.").into_response())
+}
+
+/// The process is up.
+#[utoipa::path(get, path = "/healthz", tag = "health", security(), responses((status = 200, body = str)))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// The database answers.
+#[utoipa::path(get, path = "/readyz", tag = "health", security(), responses((status = 200, body = str), Problems))]
+async fn readyz(State(api): State<Api>) -> Result<&'static str, ApiError> {
+    api.ledger.ping().await?;
+    Ok("ok\n")
+}

@@ -1,0 +1,127 @@
+//! Routes for tasks and the inbox.
+
+use axum::{Json, extract::State, http::StatusCode};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    Api,
+    auth::Auth,
+    extract::{Change, Idempotency, Nothing, Path, Query},
+    problem::{Answered, Created, Problems},
+};
+use crate::domain::{
+    DEFAULT_AGENT, Guidance, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
+};
+
+pub(super) fn routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(create_task, list_tasks))
+        .routes(routes!(get_task))
+        .routes(routes!(start_task))
+        .routes(routes!(guide_task))
+        .routes(routes!(retry_task))
+        .routes(routes!(cancel_task))
+        .routes(routes!(get_inbox))
+}
+
+/// Files a task.
+#[utoipa::path(
+    post, path = "/v1/tasks", tag = "tasks", params(Idempotency), request_body = NewTask,
+    responses((status = 201, body = Task), Problems),
+)]
+async fn create_task(State(api): State<Api>, Change(caller, new): Change<NewTask>) -> Created<Task> {
+    if caller.actor.may(Power::Steer) {
+        new.validate()?;
+        api.catalog.check(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), new.model.as_deref())?;
+    }
+    Ok((StatusCode::CREATED, Json(api.ledger.create_task(&caller, &new).await?)))
+}
+
+/// Lists tasks, newest first.
+#[utoipa::path(
+    get, path = "/v1/tasks", tag = "tasks", params(TaskQuery),
+    responses((status = 200, body = Page<Task>), Problems),
+)]
+async fn list_tasks(
+    State(api): State<Api>,
+    auth: Auth,
+    Query(query): Query<TaskQuery>,
+) -> Answered<Page<Task>> {
+    Ok(Json(api.ledger.tasks(&auth.actor, &query).await?))
+}
+
+/// Reads a task.
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}", tag = "tasks", params(("id" = TaskId, Path)),
+    responses((status = 200, body = Task), Problems),
+)]
+async fn get_task(State(api): State<Api>, auth: Auth, Path(id): Path<TaskId>) -> Answered<Task> {
+    Ok(Json(api.ledger.task(&auth.actor, id).await?))
+}
+
+/// Starts a PLANNED task.
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/start", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
+    responses((status = 200, body = Task), Problems),
+)]
+async fn start_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Task> {
+    Ok(Json(api.ledger.start_task(&caller, id).await?))
+}
+
+/// Tells the agent something.
+///
+/// It is heard at the next step. A task that is IN_REVIEW or BLOCKED goes back to its agent.
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/guidance", tag = "tasks", params(("id" = TaskId, Path), Idempotency), request_body = Guidance,
+    responses((status = 200, body = Task), Problems),
+)]
+async fn guide_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, body): Change<Guidance>,
+) -> Answered<Task> {
+    Ok(Json(api.ledger.guide_task(&caller, id, &body).await?))
+}
+
+/// Goes on from whatever left a task BLOCKED.
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/retry", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
+    responses((status = 200, body = Task), Problems),
+)]
+async fn retry_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Task> {
+    Ok(Json(api.ledger.retry_task(&caller, id).await?))
+}
+
+/// Ends a task for good, and stops its commands.
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/cancel", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
+    responses((status = 200, body = Task), Problems),
+)]
+async fn cancel_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Task> {
+    Ok(Json(api.ledger.cancel_task(&caller, id).await?))
+}
+
+/// Lists all that needs a person, oldest first.
+#[utoipa::path(
+    get, path = "/v1/inbox", tag = "tasks", params(PageQuery),
+    responses((status = 200, body = Page<InboxItem>), Problems),
+)]
+async fn get_inbox(
+    State(api): State<Api>,
+    auth: Auth,
+    Query(query): Query<PageQuery>,
+) -> Answered<Page<InboxItem>> {
+    Ok(Json(api.ledger.inbox(&auth.actor, query.window()?).await?))
+}

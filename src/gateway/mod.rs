@@ -1,0 +1,35 @@
+//! The ledger verbs that an agent may call, as tools. None of them approves, reviews or completes anything.
+
+mod evidence;
+mod submission;
+mod wait;
+
+use std::sync::Arc;
+
+use crate::{
+    ledger::{Lease, Ledger, LedgerError},
+    tool::{Tool, ToolError},
+};
+
+/// The ledger's tools for one slice. `process_output` is the tool that describes a background process.
+pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool>) -> Vec<Arc<dyn Tool>> {
+    let mut tools: Vec<Arc<dyn Tool>> = vec![
+        Arc::new(wait::Wait { ledger: ledger.clone(), lease: lease.clone(), process_output }),
+        Arc::new(evidence::RecordEvidence { ledger: ledger.clone(), lease: lease.clone() }),
+    ];
+    if lease.task.is_some() {
+        tools.push(Arc::new(submission::RequestSubmission));
+    }
+    tools
+}
+
+impl From<LedgerError> for ToolError {
+    fn from(error: LedgerError) -> Self {
+        match error {
+            LedgerError::Refused(refusal) => Self::Invalid(refusal.to_string()),
+            LedgerError::LeaseLost | LedgerError::Unavailable(_) | LedgerError::Broken(_) => {
+                Self::Interrupted(error.to_string())
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Holds back the calls that the policy wants a person to see first.
+
+use async_trait::async_trait;
+
+use super::{Layers, Middleware, ToolStep, ToolUse};
+use crate::{
+    domain::{Answer, Entry, WaitId, WaitRequest},
+    runtime::Halt,
+    tool::ApprovalPolicy,
+};
+
+pub(super) struct Approval(pub(super) ApprovalPolicy);
+
+enum Standing {
+    Free,
+    Unasked(WaitRequest),
+    Asked,
+    Approved(Option<String>),
+    Denied(Option<String>),
+}
+
+#[async_trait]
+impl Middleware for Approval {
+    async fn tool(&self, tool_use: ToolUse, inner: Layers<'_>) -> Result<ToolStep, Halt> {
+        match self.standing(&tool_use, inner) {
+            Standing::Free | Standing::Approved(None) => inner.tool(tool_use).await,
+            Standing::Approved(Some(comment)) => {
+                let mut step = inner.tool(tool_use).await?;
+                if let ToolStep::Ended { output, .. } = &mut step {
+                    output.text += &format!("\n\nThe person who approved this call said: {comment}");
+                }
+                Ok(step)
+            }
+            Standing::Unasked(request) => {
+                let opened = Entry::WaitOpened { call: tool_use.call.id, wait: WaitId::generate(), request };
+                inner.slice.journal.append(vec![opened]).await?;
+                Ok(ToolStep::Waiting)
+            }
+            Standing::Asked => Ok(ToolStep::Waiting),
+            Standing::Denied(comment) => {
+                let text = format!(
+                    include_str!("prompts/denied.md"),
+                    comment = comment.as_deref().unwrap_or("(none)")
+                );
+                Ok(ToolStep::ended(text.trim_end(), true))
+            }
+        }
+    }
+}
+
+impl Approval {
+    /// What the journal says comes before the policy, which may have changed since the question was asked.
+    fn standing(&self, ToolUse { call, .. }: &ToolUse, inner: Layers<'_>) -> Standing {
+        let conversation = inner.slice.journal.conversation();
+        let (Some(open), Some(tool)) = (conversation.open_call(call.id), inner.find_tool(&call.name)) else {
+            return Standing::Free;
+        };
+        match open.approval.as_ref().map(|wait| &wait.answer) {
+            Some(None) => Standing::Asked,
+            Some(Some(Answer::Approval { approved: true, comment, .. })) => {
+                Standing::Approved(comment.clone())
+            }
+            Some(Some(Answer::Approval { comment, .. })) => Standing::Denied(comment.clone()),
+            Some(Some(_)) => Standing::Denied(None),
+            None if open.attempt.is_some() || open.wait.is_some() || conversation.is_granted(call) => {
+                Standing::Free
+            }
+            None => match self.0.asks(&call.name, &call.arguments, tool.risk(&call.arguments)) {
+                Some(reason) => Standing::Unasked(WaitRequest::Approval(open.question(call.id, &reason))),
+                None => Standing::Free,
+            },
+        }
+    }
+}

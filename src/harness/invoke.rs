@@ -1,0 +1,88 @@
+//! Runs one tool call so that a crash at any point neither repeats nor hides what it did: record the
+//! intent, act, and let the caller record the result.
+
+use super::ToolStep;
+use crate::{
+    domain::{
+        Answer, COMMAND_LOST, CallWait, Effect, Entry, InvocationId, ReasonCode, Reconciled, ToolCall,
+        WaitId, WaitRequest,
+    },
+    runtime::{Halt, Slice},
+    tool::{Tool, ToolError, ToolOutcome, ToolOutput},
+};
+
+/// A repeatable call that is lost this often is probably what kills its host.
+const MAX_ATTEMPTS: u32 = 3;
+
+pub(super) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) -> Result<ToolStep, Halt> {
+    let journal = slice.journal;
+    loop {
+        let open = journal.conversation().open_call(call.id).cloned();
+        let open = open.ok_or_else(|| Halt::Fault(format!("call {} has a result already", call.id)))?;
+        let mut invocation = open.attempt.map_or(call.id, |attempt| attempt.invocation);
+        let outcome = match (&open.wait, open.attempt) {
+            (Some(CallWait { answer: None, .. }), _) => return Ok(ToolStep::Waiting),
+            (Some(CallWait { answer: Some(Answer::Reconciliation { outcome, comment }), .. }), _)
+                if *outcome != Reconciled::Retry =>
+            {
+                return Ok(reconciled(*outcome, comment.as_deref()));
+            }
+            (_, Some(attempt)) if !attempt.lost => tool.reattach(invocation, &call.arguments).await,
+            (None, Some(lost)) if lost.effect != Effect::Repeatable || lost.number >= MAX_ATTEMPTS => {
+                return Ok(ToolStep::error(include_str!("prompts/call_lost.md").trim_end()));
+            }
+            (Some(CallWait { answer: Some(answer), .. }), None) => {
+                tool.resume(call.id, &call.arguments, answer).await
+            }
+            // The reply is intent enough for a call that can simply be made again.
+            (None, None) if tool.effect() == Effect::Repeatable => tool.run(call.id, &call.arguments).await,
+            (_, earlier) => {
+                invocation = earlier.map_or(call.id, |_| InvocationId::generate());
+                let effect = slice.contract.effects.get(&call.name).copied().unwrap_or(tool.effect());
+                journal.append(vec![Entry::CallStarted { call: call.id, invocation, effect }]).await?;
+                tool.run(invocation, &call.arguments).await
+            }
+        };
+        let wait = |request| vec![Entry::WaitOpened { call: call.id, wait: WaitId::generate(), request }];
+        let entries = match outcome {
+            Ok(ToolOutcome::Finished(output)) => return Ok(ToolStep::Ended { output, claim: None }),
+            Ok(ToolOutcome::Submitted(claim)) => {
+                let text = include_str!("prompts/submitted.md").trim_end().to_owned();
+                return Ok(ToolStep::Ended {
+                    output: ToolOutput { text, is_error: false },
+                    claim: Some(claim),
+                });
+            }
+            Ok(ToolOutcome::Wait(request)) => wait(request),
+            Ok(ToolOutcome::StillRunning) => wait(WaitRequest::process(invocation, &call.arguments)),
+            Ok(ToolOutcome::Lost) => {
+                match journal.conversation().open_call(call.id).and_then(|open| open.lose(COMMAND_LOST)) {
+                    Some(entries) => entries,
+                    None => {
+                        return Err(Halt::Fault(format!(
+                            "the tool {} lost a call that it had not started",
+                            call.name
+                        )));
+                    }
+                }
+            }
+            Err(ToolError::Invalid(message)) => return Ok(ToolStep::error(&message)),
+            Err(ToolError::Unavailable(message)) => {
+                return Err(Halt::Failed(ReasonCode::SandboxUnavailable.because(message)));
+            }
+            Err(ToolError::Interrupted(message)) => return Err(Halt::Fault(message)),
+        };
+        journal.append(entries).await?;
+    }
+}
+
+fn reconciled(outcome: Reconciled, comment: Option<&str>) -> ToolStep {
+    let is_error = outcome == Reconciled::Failed;
+    let verdict = if is_error { "failed" } else { "succeeded" };
+    let text = format!(
+        include_str!("prompts/reconciled.md"),
+        verdict = verdict,
+        comment = comment.unwrap_or("(none)")
+    );
+    ToolStep::ended(text.trim_end(), is_error)
+}

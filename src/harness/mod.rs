@@ -1,0 +1,126 @@
+//! The built-in agent: a loop of model replies and tool calls. All else is middleware or a tool.
+
+mod approval;
+mod briefing;
+mod cut_off;
+mod invoke;
+mod middleware;
+mod validation;
+
+use std::{sync::Arc, time::Instant};
+
+use async_trait::async_trait;
+
+pub(crate) use self::middleware::{Layers, Middleware, Step, ToolStep, ToolUse};
+use crate::{
+    domain::{Entry, Next, ReasonCode, Reply, ToolCall},
+    model::{Model, ModelError, Observer, Request},
+    runtime::{Halt, Journal, Outcome, Runtime, Slice},
+    tool::ApprovalPolicy,
+};
+
+pub(crate) struct Agent {
+    model: Arc<dyn Model>,
+    system_prompt: String,
+    /// Outermost first.
+    middleware: Vec<Arc<dyn Middleware>>,
+}
+
+impl Agent {
+    pub(crate) fn new(model: Arc<dyn Model>, system_prompt: Option<&str>, approval: ApprovalPolicy) -> Self {
+        Self {
+            model,
+            system_prompt: system_prompt.unwrap_or(include_str!("prompts/system.md")).trim().to_owned(),
+            middleware: vec![
+                Arc::new(cut_off::CutOff),
+                Arc::new(briefing::Briefing),
+                Arc::new(validation::Validation),
+                Arc::new(approval::Approval(approval)),
+            ],
+        }
+    }
+
+    /// Takes steps until there is nothing to do or the allowance is spent.
+    async fn run(&self, slice: &Slice<'_>) -> Result<Outcome, Halt> {
+        let (allowance, started) = (slice.allowance, Instant::now());
+        let (mut steps, mut tokens) = (0, 0u64);
+        loop {
+            slice.journal.take_mail().await?;
+            let is_spent = steps >= allowance.steps.get()
+                || tokens >= allowance.tokens
+                || started.elapsed() >= allowance.time;
+            let next = slice.journal.conversation().next();
+            match next {
+                Next::Finish(claim) => return Ok(Outcome::Done(claim)),
+                Next::AskModel if (is_spent && steps > 0) || slice.should_yield.is_cancelled() => {
+                    return Ok(Outcome::ContinuationRequired);
+                }
+                Next::AskModel | Next::RunCalls => {}
+            }
+            let step = Layers::new(self, slice).step().await?;
+            if step.is_waiting {
+                return Ok(Outcome::Waiting);
+            }
+            steps += 1;
+            tokens = tokens.saturating_add(step.tokens);
+        }
+    }
+
+    /// One reply and its calls. A step that an earlier slice began goes on from its open calls.
+    async fn step(&self, slice: &Slice<'_>) -> Result<Step, Halt> {
+        let (layers, journal) = (Layers::new(self, slice), slice.journal);
+        let mut step = Step::default();
+        if journal.conversation().next() == Next::AskModel {
+            let system = layers.system_prompt().await?.into();
+            let tools = slice.tools.iter().map(|tool| tool.definition().spec.clone()).collect();
+            let messages = journal.conversation().messages().clone();
+            let reply = layers.model(Request { system, messages, tools }).await?;
+            step.tokens = reply.usage.input.saturating_add(reply.usage.output);
+            journal.append(vec![Entry::Reply(Arc::new(reply))]).await?;
+        }
+        let calls: Vec<ToolCall> =
+            journal.conversation().open_calls().map(|open| open.call.clone()).collect();
+        for call in calls {
+            let id = call.id;
+            match layers.tool(ToolUse { call, is_held: step.is_waiting }).await? {
+                ToolStep::Ended { output, claim } => {
+                    journal.append(vec![Entry::call_ended(id, output.text, output.is_error, claim)]).await?;
+                }
+                ToolStep::Waiting => step.is_waiting = true,
+            }
+        }
+        Ok(step)
+    }
+
+    async fn ask(&self, slice: &Slice<'_>, request: Request) -> Result<Reply, Halt> {
+        self.model.reply(&request, &Narrator(slice.journal)).await.map_err(|error| {
+            let code = match error {
+                ModelError::Unavailable { .. } => ReasonCode::ModelUnavailable,
+                ModelError::Overflow(_) => ReasonCode::ContextOverflow,
+                ModelError::Refused(_) => ReasonCode::ModelRefused,
+            };
+            Halt::Failed(code.because(error.to_string()))
+        })
+    }
+}
+
+#[async_trait]
+impl Runtime for Agent {
+    async fn run_slice(&self, slice: &Slice<'_>) -> Result<Outcome, Halt> {
+        Layers::new(self, slice).call().await
+    }
+}
+
+struct Narrator<'a>(&'a dyn Journal);
+
+#[async_trait]
+impl Observer for Narrator<'_> {
+    fn delta(&self, text: &str) {
+        self.0.show(text);
+    }
+
+    async fn setback(&self, text: String) {
+        // Whatever stops this append also stops the reply's, which is where it is handled.
+        let _ = self.0.append(vec![Entry::Notice { text }]).await;
+    }
+}

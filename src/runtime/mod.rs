@@ -1,0 +1,93 @@
+//! The contract between a worker and any kind of agent, for one slice: a journal, tools and an
+//! allowance go in, and an outcome comes out.
+//!
+//! A runtime keeps nothing between slices. It may be dropped at any await, and whoever goes on has
+//! only the journal.
+
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::MutexGuard;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    domain::{Claim, Contract, Conversation, Entry, Reason},
+    tool::Tool,
+};
+
+#[async_trait]
+pub(crate) trait Runtime: Send + Sync {
+    async fn run_slice(&self, slice: &Slice<'_>) -> Result<Outcome, Halt>;
+}
+
+pub(crate) struct Slice<'a> {
+    pub(crate) journal: &'a dyn Journal,
+    pub(crate) tools: &'a [Arc<dyn Tool>],
+    pub(crate) contract: &'a Contract,
+    /// The work will be submitted, checked and reviewed. Otherwise the final answer is all.
+    pub(crate) is_task: bool,
+    pub(crate) allowance: Allowance,
+    /// The worker wants the slice to end at the next step boundary.
+    pub(crate) should_yield: &'a CancellationToken,
+}
+
+/// A session's journal, for the one who may write to it.
+#[async_trait]
+pub(crate) trait Journal: Send + Sync {
+    /// All that has been appended, folded.
+    fn conversation(&self) -> MutexGuard<'_, Conversation>;
+
+    /// Returns once the entries are durable, all or none, with any change to the files that they report.
+    async fn append(&self, entries: Vec<Entry>) -> Result<(), Halt>;
+
+    /// Appends what others have sent meanwhile: guidance, and answers to waits.
+    async fn take_mail(&self) -> Result<(), Halt>;
+
+    /// Shows readers a piece of the reply that is being written. It is not stored.
+    fn show(&self, text: &str);
+}
+
+/// How much one slice may do before other work gets a turn. A step that has begun is finished.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Allowance {
+    pub(crate) steps: NonZeroU32,
+    #[serde(with = "humantime_serde")]
+    pub(crate) time: Duration,
+    /// Input and output together.
+    pub(crate) tokens: u64,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self {
+            steps: const { NonZeroU32::new(20).unwrap() },
+            time: Duration::from_mins(10),
+            tokens: 2_000_000,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    ContinuationRequired,
+    /// The journal has an open wait, and nothing can be done before it is answered.
+    Waiting,
+    /// A final answer without a submission is the summary of one.
+    Done(Claim),
+}
+
+/// Why a slice ended without an outcome.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Halt {
+    /// A person must act.
+    #[error("{}", .0.message)]
+    Failed(Reason),
+    /// It may work later.
+    #[error("{0}")]
+    Fault(String),
+    /// The journal is someone else's now.
+    #[error("the lease was lost")]
+    Superseded,
+}
