@@ -1,1 +1,3 @@
 //! Picks implementations, starts the loops and orders shutdown.
+
+mod postgres;

@@ -1,0 +1,210 @@
+//! A workspace's files while a worker holds them: restore, snapshot, submit, release.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use super::{
+    Changed, Pack, Result, WorkspaceError, attributes,
+    claim::{self, Claim, FILES, RELEASED},
+    clone,
+    disk::{self, At, blocking},
+    git::Identity,
+    scan::Index,
+    store::{Store, is_object_name},
+    submit,
+};
+use crate::domain::{Commit, Diff};
+
+const SETUP_DONE: &str = "setup-done";
+
+/// The files are not synced to disk, so what was said about them holds only until the machine stops.
+static BOOT: LazyLock<Option<String>> =
+    LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
+
+pub(crate) struct Folder {
+    claim: Claim,
+    store: Store,
+    index: Index,
+    base: Commit,
+    head: Commit,
+    /// The tree of the files at `head`.
+    tree: String,
+    /// The files or the index may differ from `head` in ways that the caller does not know of.
+    unsure: bool,
+}
+
+impl Folder {
+    pub(super) async fn restore(store: Store, home: PathBuf, base: &Commit, head: &Commit) -> Result<Self> {
+        let place = home.clone();
+        let mut reused = None;
+        if let Some(claim) = blocking(move || Claim::free(&place)).await? {
+            reused = Self::restore_in(claim, &store, base, head)
+                .await
+                .inspect_err(|error| tracing::warn!(%error, "cannot reset a workspace; using a new folder"))
+                .ok();
+        }
+        let folder = match reused {
+            Some(folder) => folder,
+            None => {
+                let (place, scratch) = (home.clone(), store.scratch.clone());
+                let claim = blocking(move || {
+                    // On a full disk, each attempt would otherwise leave one more folder.
+                    remove_superseded(&place, &scratch);
+                    Claim::new(&place, &scratch)
+                });
+                return Self::restore_in(claim.await?, &store, base, head).await;
+            }
+        };
+        blocking(move || {
+            remove_superseded(&home, &store.scratch);
+            Ok(folder)
+        })
+        .await
+    }
+
+    async fn restore_in(claim: Claim, store: &Store, base: &Commit, head: &Commit) -> Result<Self> {
+        let mut folder = Self::hold(claim, store, base, head).await?;
+        if folder.unsure {
+            folder.index.reset_files(&folder.tree).await?;
+            folder.unsure = false;
+        }
+        folder.provide_agent_repository().await?;
+        Ok(folder)
+    }
+
+    pub(super) async fn reattach(
+        store: Store,
+        home: PathBuf,
+        files: PathBuf,
+        base: &Commit,
+        head: &Commit,
+    ) -> Result<Self> {
+        let claim = blocking(move || {
+            // Another daemon may have reached the same folder by another path.
+            let real = files.canonicalize().at(&files)?;
+            let holds_files =
+                |folder: &PathBuf| folder.join(FILES).canonicalize().is_ok_and(|own| own == real);
+            Claim::join(claim::folders(&home)?.into_iter().find(holds_files).ok_or_else(|| {
+                WorkspaceError::Failed(format!("{} is not a folder of this workspace", files.display()))
+            })?)
+        });
+        let mut folder = Self::hold(claim.await?, &store, base, head).await?;
+        folder.index.reset(&folder.tree).await?;
+        folder.unsure = true;
+        Ok(folder)
+    }
+
+    async fn hold(claim: Claim, store: &Store, base: &Commit, head: &Commit) -> Result<Self> {
+        let (store, note_start) = (store.clone(), (base.clone(), head.clone()));
+        let (claim, store, dir, released_tree) = blocking(move || {
+            let (dir, note) = claim.take_over(&store)?;
+            let start = released_note(&note_start.0, &note_start.1);
+            let tree = note.zip(start).and_then(|(note, start)| Some(note.strip_prefix(&start)?.to_owned()));
+            Ok((claim, store, dir, tree.filter(|tree| is_object_name(tree))))
+        })
+        .await?;
+        let unsure = released_tree.is_none();
+        let tree = match released_tree {
+            _ if head == base => attributes::checked_out(&store, base).await?,
+            Some(tree) => tree,
+            None => dir.tree_of(&head.0).await?,
+        };
+        let index = Index::new(dir, claim.folder.join(FILES), base.clone());
+        Ok(Self { claim, store, index, base: base.clone(), head: head.clone(), tree, unsure })
+    }
+
+    /// Keeps the agent's `.git`, with its commits and stashes, unless it is gone.
+    async fn provide_agent_repository(&self) -> Result<()> {
+        let path = self.files().join(".git");
+        let old = path.clone();
+        let kept = blocking(move || {
+            let Some(found) = disk::unless_missing(old.symlink_metadata()).at(&old)? else {
+                return Ok(false);
+            };
+            if !found.is_dir() {
+                return fs::remove_file(&old).at(&old).map(|()| false);
+            }
+            if old.join("HEAD").is_file() && old.join("objects").is_dir() && old.join("refs").is_dir() {
+                // Left by a command that was killed. If it stays, git tells the agent what to do.
+                let _ = fs::remove_file(old.join("index.lock"));
+                return Ok(true);
+            }
+            disk::remove_tree(&old).map(|()| false)
+        });
+        if kept.await? {
+            return Ok(());
+        }
+        let built = clone::without_files(&self.store, &self.base).await?;
+        tokio::fs::rename(built.path().join(".git"), &path).await.at(&path)
+    }
+
+    pub(crate) fn files(&self) -> &Path {
+        self.index.files()
+    }
+
+    /// The base, or the last snapshot.
+    pub(crate) fn head(&self) -> &Commit {
+        &self.head
+    }
+
+    /// True until `setup_done` is called for this folder, by this process or an earlier one.
+    pub(crate) fn needs_setup(&self) -> bool {
+        !self.claim.folder.join(SETUP_DONE).exists()
+    }
+
+    pub(crate) async fn setup_done(&self) -> Result<()> {
+        let marker = self.claim.folder.join(SETUP_DONE);
+        tokio::fs::write(&marker, "").await.at(&marker)
+    }
+
+    /// Records the files as the new head, unless they equal the old one.
+    pub(crate) async fn snapshot(&mut self, changed: Changed) -> Result<Option<Pack>> {
+        // It stays set if this fails or is cancelled, and then the next snapshot looks at everything.
+        let unsure = std::mem::replace(&mut self.unsure, true);
+        let tree = self.index.update(if unsure { Changed::Anything } else { changed }).await?;
+        let mut pack = None;
+        if tree != self.tree {
+            let dir = self.index.dir();
+            let commit = dir.git(["commit-tree", "-m", "Snapshot", "-p", &self.head.0, &tree]);
+            let commit = Commit(commit.by(&Identity::default()).line().await?);
+            pack = Some(self.store.pack(dir, commit.clone(), &self.head).await?);
+            (self.head, self.tree) = (commit, tree);
+        }
+        self.unsure = false;
+        Ok(pack)
+    }
+
+    /// One commit on the base with the files of the head snapshot. The head stays where it is.
+    pub(crate) async fn submit(&mut self, message: &str) -> Result<(Pack, Diff)> {
+        submit::submit(&self.store, &self.base, &self.head, &self.tree, message).await
+    }
+
+    /// Says that the files equal the head, which lets the next `open` of that head run no git command.
+    pub(crate) async fn release(self) -> Result<()> {
+        blocking(move || {
+            let Some(start) = released_note(&self.base, &self.head).filter(|_| !self.unsure) else {
+                return Ok(());
+            };
+            // The git directory is gone if a successor has taken over.
+            let path = self.index.dir().path.join(RELEASED);
+            let written = disk::unless_missing(fs::write(&path, start + &self.tree)).at(&path);
+            drop(self);
+            written.map(drop)
+        })
+        .await
+    }
+}
+
+/// How the released mark starts. The tree of the files follows.
+fn released_note(base: &Commit, head: &Commit) -> Option<String> {
+    BOOT.as_ref().map(|boot| format!("{boot}{base}\n{head}\n"))
+}
+
+fn remove_superseded(home: &Path, scratch: &Path) {
+    if let Err(error) = claim::remove_free(home, scratch) {
+        tracing::warn!(%error, "cannot remove a superseded workspace folder");
+    }
+}

@@ -1,0 +1,235 @@
+//! Lists, fetches from and pushes to the user's repository, and says what a failure means.
+
+use std::{
+    collections::BTreeMap,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use nix::unistd::{Uid, User, geteuid};
+
+use super::{
+    Result, WorkspaceError,
+    disk::{At, blocking},
+    git::{Git, Output, text},
+    store::{Attributes, Store, TempGitDir, is_object_name},
+};
+use crate::domain::Commit;
+
+const LISTING_TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// Git's exit code is the same for every failure, so only its words tell that a retry cannot help.
+const REFUSALS: [&str; 23] = [
+    "does not appear to be a git repository",
+    "not a git repository",
+    "not found",
+    "could not be found",
+    "not exported",
+    "authentication failed",
+    "could not read username",
+    "could not read password",
+    "permission denied",
+    "permission to",
+    "insufficient permission",
+    "access denied",
+    "host key verification failed",
+    "dubious ownership",
+    "not allowed",
+    "' blocked",
+    "certificate",
+    "returned error: 400",
+    "returned error: 401",
+    "returned error: 403",
+    "read-only",
+    "read only",
+    "rejected]",
+];
+
+/// Troubles that pass, though the remote reports them as a rejection.
+const PASSING: [&str; 3] = ["no space left", "quota exceeded", ".lock': file exists"];
+
+pub(super) struct Remote<'a> {
+    store: &'a Store,
+    url: &'a str,
+    pub(super) dir: TempGitDir,
+    /// For a repository on this host, the shell words that run git at its end.
+    local_git: Option<String>,
+}
+
+impl<'a> Remote<'a> {
+    pub(super) async fn of(store: &'a Store) -> Result<Self> {
+        let Some(url) = store.url.as_deref() else {
+            return Err(WorkspaceError::Refused("this workspace has no repository".to_owned()));
+        };
+        let malformed =
+            || WorkspaceError::Refused(format!("{url:?} is neither a git url nor an absolute path"));
+        if url.is_empty() || url.contains(char::is_control) {
+            return Err(malformed());
+        }
+        let dir = store.temp_git_dir(Attributes::Ignored).await?;
+        let rewritten = dir.git_as_user(["ls-remote", "--get-url", "--", url]).line().await?;
+        let local_git = match local_path(&rewritten) {
+            Some(path) if path.is_relative() => return Err(malformed()),
+            Some(path) => Some(blocking(move || git_as_owner(&path)).await?),
+            None => None,
+        };
+        Ok(Self { store, url, dir, local_git })
+    }
+
+    /// The url without its credentials.
+    pub(super) fn name(&self) -> String {
+        match url::Url::parse(self.url) {
+            Ok(mut url) if url.scheme().starts_with("http") || url.password().is_some() => {
+                let _ = (url.set_username(""), url.set_password(None));
+                url.into()
+            }
+            _ => self.url.to_owned(),
+        }
+    }
+
+    /// The remote's refs, and the commit that each leads to.
+    pub(super) async fn refs(&self) -> Result<BTreeMap<String, Commit>> {
+        let command = self.reading(self.dir.git_as_user(["ls-remote"])).time_limit(LISTING_TIME_LIMIT);
+        let listing = self.judge("read", command.output().await?)?;
+        let mut refs = BTreeMap::new();
+        // A tag's commit follows the tag itself, and so replaces it.
+        for (object, name) in text(&listing).lines().filter_map(|line| line.split_once('\t')) {
+            if !is_object_name(object) {
+                let name = self.name();
+                return Err(WorkspaceError::Refused(format!("{name} uses SHA-256, which is not supported")));
+            }
+            refs.insert(name.trim_end_matches("^{}").to_owned(), Commit(object.to_owned()));
+        }
+        Ok(refs)
+    }
+
+    /// Fetches a ref that `refs` listed. If it has moved since, the answer is where it moved to.
+    pub(super) async fn fetch_ref(&self, name: &str, listed: &Commit) -> Result<Commit> {
+        if self.store.has(listed).await? {
+            return Ok(listed.clone());
+        }
+        self.fetch(&[&format!("+{name}:refs/wanted")]).await?;
+        self.pin("refs/wanted")
+            .await?
+            .ok_or_else(|| WorkspaceError::Refused(format!("{name} in {} is not a commit", self.name())))
+    }
+
+    /// Fetches a commit by its name in hex, or by the start of it.
+    pub(super) async fn fetch_commit(&self, hex: &str) -> Result<Option<Commit>> {
+        // Not every server hands out a commit by name; it may still be on a branch.
+        if is_object_name(hex) && self.fetch(&[&format!("+{hex}:refs/wanted")]).await.is_ok() {
+            return self.pin("refs/wanted").await;
+        }
+        let refs = self.refs().await?;
+        let mut all = vec!["+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*"];
+        all.extend(refs.contains_key("HEAD").then_some("+HEAD:refs/all/head"));
+        if refs.is_empty() {
+            return Ok(None);
+        }
+        self.fetch(&all).await?;
+        // The store also holds snapshots and the remains of killed fetches, which must not match.
+        let history = self.dir.git(["rev-list", "--glob=refs/all"]).line().await?;
+        match history.lines().filter(|commit| commit.starts_with(hex)).collect::<Vec<_>>()[..] {
+            [] => Ok(None),
+            [commit] => self.pin(commit).await,
+            _ => Err(WorkspaceError::Refused(format!("several commits of {} start with {hex}", self.name()))),
+        }
+    }
+
+    async fn fetch(&self, refspecs: &[&str]) -> Result<()> {
+        if let Some(known) = self.store.last_fetched().await {
+            let path = self.dir.path.join("refs/known");
+            tokio::fs::write(&path, known).await.at(&path)?;
+        }
+        let fetch = ["fetch", "-q", "--no-tags", "--no-prune", "--no-recurse-submodules", "--update-shallow"];
+        let command = self.reading(self.dir.git_as_user(fetch)).args(refspecs);
+        self.judge("fetch from", command.output().await?).map(drop)
+    }
+
+    async fn pin(&self, fetched: &str) -> Result<Option<Commit>> {
+        let peel = self.dir.git(["rev-parse", "-q", "--verify", &format!("{fetched}^{{commit}}")]);
+        let commit = Commit(text(&peel.expect(&[0, 1]).await?.stdout));
+        if commit.0.is_empty() {
+            return Ok(None);
+        }
+        self.store.mark_fetched(&self.dir, &commit).await?;
+        Ok(Some(commit))
+    }
+
+    pub(super) async fn push(&self, commit: &Commit, name: &str) -> Result<()> {
+        // Whatever a local repository's settings say, its checkout stays as it is and no gc starts in it.
+        let far_end = self.local_git.iter().map(|git| {
+            format!("--receive-pack={git} -c receive.denyCurrentBranch=refuse -c receive.autogc=false receive-pack")
+        });
+        let command = self
+            .dir
+            .git_as_user(["push", "-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"])
+            .args(far_end)
+            .args(["--", self.url, &format!("{commit}:{name}")]);
+        self.judge("push to", command.output().await?).map(drop)
+    }
+
+    fn reading(&self, command: Git) -> Git {
+        let far_end = self.local_git.iter().map(|git| format!("--upload-pack={git} upload-pack"));
+        command.args(far_end).args(["--", self.url])
+    }
+
+    fn judge(&self, action: &str, output: Output) -> Result<Vec<u8>> {
+        if output.code == Some(0) {
+            return Ok(output.stdout);
+        }
+        let name = self.name();
+        let mut said = output.stderr.replace(self.url, &name);
+        // Git shows a user name when it lacks the password, and that name is often a token.
+        if let Ok(url) = url::Url::parse(self.url)
+            && !url.username().is_empty()
+        {
+            said = said.replace(&format!("//{}@", url.username()), "//");
+        }
+        let lower = said.replace(&name, "").to_lowercase();
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let message = format!("cannot {action} {name}: {said}");
+        Err(if mentions(&REFUSALS) && !mentions(&PASSING) {
+            WorkspaceError::Refused(message)
+        } else {
+            WorkspaceError::Failed(message)
+        })
+    }
+}
+
+/// Git takes a url for a path unless it has a colon before any slash.
+fn local_path(url: &str) -> Option<PathBuf> {
+    if url.starts_with("file://") {
+        let mut url = url::Url::parse(&url.replace('#', "%23").replace('?', "%3F")).ok()?;
+        url.set_host(None).ok()?;
+        return url.to_file_path().ok();
+    }
+    url.split_once(':').is_none_or(|(before, _)| before.contains('/')).then(|| url.into())
+}
+
+/// Root works in another user's repository as that user. Otherwise it would run their hooks as root and
+/// leave files there that they cannot change.
+fn git_as_owner(repository: &Path) -> Result<String> {
+    let places = [repository.join(".git"), repository.to_owned(), repository.with_added_extension("git")];
+    let owner = places.iter().find_map(|place| place.metadata().ok());
+    let Some(owner) = owner.filter(|owner| geteuid().is_root() && owner.uid() != 0) else {
+        return Ok("git".to_owned());
+    };
+    let (uid, gid) = (owner.uid(), owner.gid());
+    if which::which("setpriv").is_err() {
+        return Err(WorkspaceError::Refused(format!(
+            "{} belongs to user {uid} and the daemon runs as root; run the daemon as that user, or install \
+             setpriv (util-linux)",
+            repository.display()
+        )));
+    }
+    let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
+    let groups = if user.is_some() { "--init-groups" } else { "--clear-groups" };
+    let home = user.map_or("/".to_owned(), |user| user.dir.to_string_lossy().into_owned());
+    let home = shlex::try_quote(&home).unwrap_or_default();
+    Ok(format!(
+        "cd / && env -i LC_ALL=C PATH=\"$PATH\" GIT_PROTOCOL=\"$GIT_PROTOCOL\" HOME={home} \
+         setpriv --reuid={uid} --regid={gid} {groups} git"
+    ))
+}

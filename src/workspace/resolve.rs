@@ -1,0 +1,41 @@
+//! Turns the base that a user named into a commit.
+
+use std::collections::BTreeMap;
+
+use super::{Result, Source, WorkspaceError, remote::Remote, store::Store};
+use crate::domain::Commit;
+
+pub(super) async fn resolve(store: &Store, base: Option<&str>) -> Result<Commit> {
+    let remote = Remote::of(store).await?;
+    let refs = remote.refs().await?;
+    let base = base.unwrap_or("HEAD");
+    // As in `git clone --branch`, a branch wins over a tag of the same name.
+    for name in [base.to_owned(), format!("refs/heads/{base}"), format!("refs/tags/{base}")] {
+        if let Some(listed) = refs.get(&name) {
+            return remote.fetch_ref(&name, listed).await;
+        }
+    }
+    if base == "HEAD" {
+        return without_head(&remote, &refs).await;
+    }
+    if (4..=40).contains(&base.len())
+        && base.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && let Some(commit) = remote.fetch_commit(&base.to_ascii_lowercase()).await?
+    {
+        return Ok(commit);
+    }
+    Err(WorkspaceError::Refused(format!("{} has no branch, tag or commit {base:?}", remote.name())))
+}
+
+/// HEAD names a branch with no commits: the repository is new, or its branch was pushed under another name.
+async fn without_head(remote: &Remote<'_>, refs: &BTreeMap<String, Commit>) -> Result<Commit> {
+    let theirs = |name: &str| name.starts_with("refs/heads/") && !name.starts_with("refs/heads/longhaul/");
+    match refs.iter().filter(|(name, _)| theirs(name)).collect::<Vec<_>>()[..] {
+        [] => Ok(Source::empty().base),
+        [(name, listed)] => remote.fetch_ref(name, listed).await,
+        [(first, _), (second, _), ..] => Err(WorkspaceError::Refused(format!(
+            "{} has no default branch; name a base, such as {first} or {second}",
+            remote.name()
+        ))),
+    }
+}
