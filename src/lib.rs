@@ -1,20 +1,19 @@
 //! A durable task runtime for AI agents.
-#![allow(dead_code, unused_imports)]
 
 mod api;
+mod client;
+mod config;
 mod daemon;
 mod domain;
 mod gateway;
 mod harness;
 mod ledger;
 mod model;
+mod program;
 mod runtime;
 mod sandbox;
 mod tool;
+mod worker;
 mod workspace;
 
-/// Runs `longhaul __shim DIR`.
-#[doc(hidden)]
-pub fn run_shim(dir: &std::path::Path) -> std::process::ExitCode {
-    sandbox::run_shim(dir)
-}
+pub use program::main;

@@ -3,6 +3,7 @@
 mod auth;
 mod executions;
 mod extract;
+mod health;
 mod problem;
 mod projects;
 mod streams;
@@ -15,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, Request, State},
+    extract::{DefaultBodyLimit, Request},
     http::StatusCode,
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -28,9 +29,9 @@ use utoipa::{
     OpenApi,
     openapi::security::{Http, HttpAuthScheme, SecurityScheme},
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::router::OpenApiRouter;
 
-use self::problem::{ApiError, Problems};
+use self::problem::ApiError;
 use crate::{
     domain::{Delta, Problem, Refusal},
     ledger::Ledger,
@@ -68,8 +69,7 @@ struct Document;
 
 pub(crate) fn router(api: Api) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
-        .routes(routes!(healthz))
-        .routes(routes!(readyz))
+        .merge(health::routes(api.ledger.clone()))
         .merge(tasks::routes())
         .merge(executions::routes())
         .merge(waits::routes())
@@ -101,15 +101,7 @@ async fn time_limit(request: Request, next: Next) -> Response {
     answered.unwrap_or_else(|_| ApiError::unavailable("The request took too long.").into_response())
 }
 
-/// The process is up.
-#[utoipa::path(get, path = "/healthz", tag = "health", security(), responses((status = 200, body = str)))]
-async fn healthz() -> &'static str {
-    "ok\n"
-}
-
-/// The database answers.
-#[utoipa::path(get, path = "/readyz", tag = "health", security(), responses((status = 200, body = str), Problems))]
-async fn readyz(State(api): State<Api>) -> Result<&'static str, ApiError> {
-    api.ledger.ping().await?;
-    Ok("ok\n")
+/// All that a daemon without the API's role answers.
+pub(crate) fn health_router(ledger: Ledger) -> Router {
+    health::routes(ledger).into()
 }

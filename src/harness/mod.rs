@@ -10,6 +10,7 @@ mod validation;
 use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
+use futures::future::join_all;
 
 pub(crate) use self::middleware::{Layers, Middleware, Step, ToolStep, ToolUse};
 use crate::{
@@ -66,7 +67,8 @@ impl Agent {
         }
     }
 
-    /// One reply and its calls. A step that an earlier slice began goes on from its open calls.
+    /// One reply and its calls, in order, except that neighbours that only read run side by side.
+    /// A step that an earlier slice began goes on from its open calls.
     async fn step(&self, slice: &Slice<'_>) -> Result<Step, Halt> {
         let (layers, journal) = (Layers::new(self, slice), slice.journal);
         let mut step = Step::default();
@@ -80,14 +82,21 @@ impl Agent {
         }
         let calls: Vec<ToolCall> =
             journal.conversation().open_calls().map(|open| open.call.clone()).collect();
-        for call in calls {
-            let id = call.id;
-            match layers.tool(ToolUse { call, is_held: step.is_waiting }).await? {
-                ToolStep::Ended { output, claim } => {
-                    journal.append(vec![Entry::call_ended(id, output.text, output.is_error, claim)]).await?;
+        let only_reads = |call: &ToolCall| layers.find_tool(&call.name).is_some_and(|tool| tool.only_reads());
+        for batch in calls.chunk_by(|first, second| only_reads(first) && only_reads(second)) {
+            let is_held = step.is_waiting;
+            let ran =
+                join_all(batch.iter().map(|call| layers.tool(ToolUse { call: call.clone(), is_held }))).await;
+            let mut results = Vec::new();
+            for (call, ran) in batch.iter().zip(ran) {
+                match ran? {
+                    ToolStep::Ended { output, claim } => {
+                        results.push(Entry::call_ended(call.id, output.text, output.is_error, claim))
+                    }
+                    ToolStep::Waiting => step.is_waiting = true,
                 }
-                ToolStep::Waiting => step.is_waiting = true,
             }
+            journal.append(results).await?;
         }
         Ok(step)
     }

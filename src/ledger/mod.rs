@@ -45,8 +45,7 @@ use uuid::Uuid;
 
 pub(crate) use self::{
     append::Append,
-    events::EventFilter,
-    gates::{GateResult, GateRun},
+    gates::GateResult,
     hints::{Hints, Live, Topic},
     invocations::{CommandFate, LateResult},
     jobs::{Job, JobLease},

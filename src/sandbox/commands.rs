@@ -11,7 +11,6 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use futures::future::join_all;
 use nix::libc::{ENXIO, O_NONBLOCK};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -78,14 +77,6 @@ impl Commands {
     /// Ends a command and returns when its processes are gone. One that has not started never will.
     pub(crate) async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {
         self.stop_as(id, Origin::default()).await
-    }
-
-    /// Stops every command whose workspace is `workspace` or lies below it.
-    pub(crate) async fn stop_all_in(&self, workspace: &Path) -> Result<(), SandboxError> {
-        let workspace = absolute(workspace.to_owned());
-        let records = self.list().await?;
-        let inside = records.iter().filter(|record| record.workspace.starts_with(&workspace));
-        join_all(inside.map(|record| self.stop(record.id))).await.into_iter().collect()
     }
 
     /// Removes the record of a command that is not running. Its id could then be started again.

@@ -17,9 +17,9 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
 pub(crate) use self::{
-    approval::{ApprovalMode, ApprovalPolicy},
+    approval::ApprovalPolicy,
     shell::command_result,
-    workspace::{ToolSettings, workspace_tools},
+    workspace::{ToolSettings, process_output, workspace_tools},
 };
 use crate::{
     domain::{Answer, Claim, Effect, InvocationId, Risk, ToolSpec, WaitRequest},
@@ -38,7 +38,7 @@ pub(crate) trait Tool: Send + Sync {
         Risk::Low
     }
 
-    /// It changes nothing, so its calls may run side by side and need no snapshot.
+    /// It changes nothing, so its calls may run side by side.
     fn only_reads(&self) -> bool {
         false
     }
@@ -86,10 +86,6 @@ pub(crate) struct ToolOutput {
 impl ToolOutcome {
     pub(crate) fn success(text: impl Into<String>) -> Self {
         Self::Finished(ToolOutput { text: text.into(), is_error: false })
-    }
-
-    pub(crate) fn failure(text: impl Into<String>) -> Self {
-        Self::Finished(ToolOutput { text: text.into(), is_error: true })
     }
 }
 

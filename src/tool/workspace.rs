@@ -60,6 +60,11 @@ pub(crate) fn workspace_tools(
     ]
 }
 
+/// The tool that describes a background process.
+pub(crate) fn process_output(sandbox: Arc<dyn Sandbox>, settings: &ToolSettings) -> Arc<dyn Tool> {
+    repeatable::<ProcessOutput>(&sandbox, settings.output_bytes)
+}
+
 /// The arguments of a repeatable, low-risk tool, and what it does with them.
 #[async_trait]
 pub(super) trait Request: DeserializeOwned + Send + 'static {

@@ -82,8 +82,8 @@ pub(super) fn folders(home: &Path) -> Result<Vec<PathBuf>> {
     Ok(disk::ids_in(home)?.iter().rev().map(|id| home.join(id.to_string())).collect())
 }
 
-pub(super) fn remove_free(home: &Path, scratch: &Path) -> Result<()> {
-    for folder in folders(home)? {
+pub(super) fn remove_free(home: &Path, scratch: &Path, which: impl Fn(&Path) -> bool) -> Result<()> {
+    for folder in folders(home)?.into_iter().filter(|folder| which(folder)) {
         if let Some(_lock) = lock(&folder, FlockArg::LockExclusiveNonblock)? {
             disk::discard(&folder, scratch)?;
         }

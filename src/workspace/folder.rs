@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Changed, Pack, Result, WorkspaceError, attributes,
+    Admission, Changed, Doorkeeper, Pack, Result, WorkspaceError, attributes,
     claim::{self, Claim, FILES, RELEASED},
     clone,
     disk::{self, At, blocking},
@@ -37,32 +37,36 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub(super) async fn restore(store: Store, home: PathBuf, base: &Commit, head: &Commit) -> Result<Self> {
+    pub(super) async fn restore(
+        store: Store,
+        home: PathBuf,
+        base: &Commit,
+        head: &Commit,
+        doorkeeper: &dyn Doorkeeper,
+    ) -> Result<Self> {
         let place = home.clone();
-        let mut reused = None;
+        let mut spoiled = None;
         if let Some(claim) = blocking(move || Claim::free(&place)).await? {
-            reused = Self::restore_in(claim, &store, base, head)
-                .await
-                .inspect_err(|error| tracing::warn!(%error, "cannot reset a workspace; using a new folder"))
-                .ok();
-        }
-        let folder = match reused {
-            Some(folder) => folder,
-            None => {
-                let (place, scratch) = (home.clone(), store.scratch.clone());
-                let claim = blocking(move || {
-                    // On a full disk, each attempt would otherwise leave one more folder.
-                    remove_superseded(&place, &scratch);
-                    Claim::new(&place, &scratch)
-                });
-                return Self::restore_in(claim.await?, &store, base, head).await;
+            let folder = claim.folder.clone();
+            let reused = match doorkeeper.admit(&folder.join(FILES)).await? {
+                Admission::Reset => Self::restore_in(claim, &store, base, head).await,
+                Admission::AsItIs => Self::adopt(claim, &store, base, head).await,
+            };
+            match reused {
+                Ok(reused) => return remove_older(&store, &folder, false).await.map(|()| reused),
+                Err(error) => tracing::warn!(%error, "cannot reset a workspace; using a new folder"),
             }
-        };
-        blocking(move || {
-            remove_superseded(&home, &store.scratch);
-            Ok(folder)
-        })
-        .await
+            spoiled = Some(folder);
+        }
+        if let Some(spoiled) = spoiled {
+            // On a full disk, each attempt would otherwise leave one more folder.
+            remove_older(&store, &spoiled, true).await?;
+        }
+        let scratch = store.scratch.clone();
+        let claim = blocking(move || Claim::new(&home, &scratch)).await?;
+        doorkeeper.admit(&claim.folder.join(FILES)).await?;
+        remove_older(&store, &claim.folder, false).await?;
+        Self::restore_in(claim, &store, base, head).await
     }
 
     async fn restore_in(claim: Claim, store: &Store, base: &Commit, head: &Commit) -> Result<Self> {
@@ -91,7 +95,11 @@ impl Folder {
                 WorkspaceError::Failed(format!("{} is not a folder of this workspace", files.display()))
             })?)
         });
-        let mut folder = Self::hold(claim.await?, &store, base, head).await?;
+        Self::adopt(claim.await?, &store, base, head).await
+    }
+
+    async fn adopt(claim: Claim, store: &Store, base: &Commit, head: &Commit) -> Result<Self> {
+        let mut folder = Self::hold(claim, store, base, head).await?;
         folder.index.reset(&folder.tree).await?;
         folder.unsure = true;
         Ok(folder)
@@ -203,8 +211,17 @@ fn released_note(base: &Commit, head: &Commit) -> Option<String> {
     BOOT.as_ref().map(|boot| format!("{boot}{base}\n{head}\n"))
 }
 
-fn remove_superseded(home: &Path, scratch: &Path) {
-    if let Err(error) = claim::remove_free(home, scratch) {
-        tracing::warn!(%error, "cannot remove a superseded workspace folder");
-    }
+/// Removes the free folders that came before `folder`. A newer one may be a successor's.
+async fn remove_older(store: &Store, folder: &Path, and_itself: bool) -> Result<()> {
+    let (folder, scratch) = (folder.to_owned(), store.scratch.clone());
+    blocking(move || {
+        let is_superseded = |other: &Path| other < folder || (and_itself && other == folder);
+        if let Some(Err(error)) =
+            folder.parent().map(|home| claim::remove_free(home, &scratch, is_superseded))
+        {
+            tracing::warn!(%error, "cannot remove a superseded workspace folder");
+        }
+        Ok(())
+    })
+    .await
 }

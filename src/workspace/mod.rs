@@ -26,7 +26,7 @@ mod submit;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use uuid::Uuid;
@@ -78,10 +78,24 @@ impl Source {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Open {
+/// Asked once a folder is locked and before anything in it changes. A worker that has lost its lease
+/// must be stopped here: any earlier, and it could freeze between the question and the lock.
+#[async_trait]
+pub(crate) trait Doorkeeper: Send + Sync {
+    async fn admit(&self, files: &Path) -> Result<Admission>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
     /// Make the files equal the head.
-    Restore,
+    Reset,
+    /// A background process has been at work in the folder since the last snapshot.
+    AsItIs,
+}
+
+pub(crate) enum Open<'a> {
+    /// Take a folder that nobody holds, or a new one.
+    Restore(&'a dyn Doorkeeper),
     /// A command runs or ran in this `files` folder: take it as it is, even from a frozen daemon.
     Reattach(PathBuf),
 }
@@ -129,13 +143,15 @@ impl Workspaces {
         source: &Source,
         head: &Commit,
         packs: &dyn PackSource,
-        mode: Open,
+        mode: Open<'_>,
     ) -> Result<Folder> {
         let store = self.store(source.url.as_deref()).await?;
         store.supply(&source.base, packs).await?;
         store.supply(head, packs).await?;
         match mode {
-            Open::Restore => Folder::restore(store, self.home(id), &source.base, head).await,
+            Open::Restore(doorkeeper) => {
+                Folder::restore(store, self.home(id), &source.base, head, doorkeeper).await
+            }
             Open::Reattach(files) => Folder::reattach(store, self.home(id), files, &source.base, head).await,
         }
     }
@@ -199,7 +215,7 @@ impl Workspaces {
     pub(crate) async fn remove(&self, id: WorkspaceId) -> Result<()> {
         let (home, scratch) = (self.home(id), self.scratch());
         blocking(move || {
-            claim::remove_free(&home, &scratch)?;
+            claim::remove_free(&home, &scratch, |_| true)?;
             match std::fs::remove_dir(&home) {
                 Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => Ok(()),
                 removed => disk::unless_missing(removed).at(&home).map(drop),

@@ -280,7 +280,7 @@ async fn clean_up_lists_stops_and_forgets_by_workspace() {
     assert!(matches!(fixture.sandbox().stop(first).await, Err(SandboxError::Invalid(_))));
     assert!(matches!(fixture.sandbox().wait(first, PATIENCE).await, Err(SandboxError::Invalid(_))));
     assert!(matches!(commands.forget(first).await, Err(SandboxError::Invalid(_))));
-    commands.stop_all_in(&first_place.files).await.unwrap();
+    commands.stop(first).await.unwrap();
     assert_eq!(listed().await, [(first, first_place.owner, false), (second, fixture.place.owner, true)]);
     commands.stop(second).await.unwrap();
     commands.forget(first).await.unwrap();

@@ -49,7 +49,7 @@ async fn a_released_folder_opens_without_git_but_only_at_its_head() {
     folder.release().await.unwrap();
     let environment = Environment::new([("PATH".into(), world.temp.path().into())]);
     let without_git = Workspaces { environment, ..world.host.clone() };
-    let open = || without_git.open(world.id, &source, &head, &world.packs, Open::Restore);
+    let open = || without_git.open(world.id, &source, &head, &world.packs, Open::Restore(&Admission::Reset));
 
     open().await.unwrap().release().await.unwrap();
     let mut folder = world.restore(&source, &head).await;

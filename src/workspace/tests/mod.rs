@@ -78,7 +78,7 @@ impl World {
     }
 
     async fn restore(&self, source: &Source, head: &Commit) -> Folder {
-        self.host.open(self.id, source, head, &self.packs, Open::Restore).await.unwrap()
+        self.host.open(self.id, source, head, &self.packs, Open::Restore(&Admission::Reset)).await.unwrap()
     }
 
     async fn snapshot(&self, folder: &mut Folder) -> Commit {
@@ -191,4 +191,11 @@ fn paths(diff: &Diff) -> Vec<&str> {
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &str) {
     assert!(matches!(&result, Err(WorkspaceError::Refused(why)) if why.contains(words)), "{result:?}");
+}
+
+#[async_trait]
+impl Doorkeeper for Admission {
+    async fn admit(&self, _: &Path) -> Result<Admission> {
+        Ok(*self)
+    }
 }

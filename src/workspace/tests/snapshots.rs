@@ -279,7 +279,7 @@ async fn a_missing_snapshot_is_named() {
     let open = async |head: &str| {
         world
             .host
-            .open(world.id, &source, &Commit(head.to_owned()), &world.packs, Open::Restore)
+            .open(world.id, &source, &Commit(head.to_owned()), &world.packs, Open::Restore(&Admission::Reset))
             .await
             .map(drop)
     };

@@ -175,8 +175,13 @@ async fn many_tasks_open_one_url_at_once() {
     let world = World::with(&[("a", "1")]);
     let task = async |number: usize| {
         let source = world.host.resolve(world.url(), None).await.unwrap();
-        let open =
-            world.host.open(WorkspaceId::generate(), &source, &source.base, &world.packs, Open::Restore);
+        let open = world.host.open(
+            WorkspaceId::generate(),
+            &source,
+            &source.base,
+            &world.packs,
+            Open::Restore(&Admission::Reset),
+        );
         let mut folder = open.await.unwrap();
         write(folder.files(), &[(&format!("task-{number}"), "same")]);
         assert_eq!(paths(&world.submit(&mut folder).await.1), [format!("task-{number}")]);

@@ -1,0 +1,163 @@
+//! The daemon's settings: a TOML file, then the environment, then flags.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use config::{Config, Environment, File, FileFormat};
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::{
+    client::DataDir,
+    ledger::PoolSettings,
+    model::ModelSettings,
+    runtime::Allowance,
+    sandbox::SandboxSettings,
+    tool::{ApprovalPolicy, ToolSettings},
+    worker::WorkerSettings,
+};
+
+/// Where the settings and the data are. Every command takes these.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct Location {
+    /// The settings file [default: ~/.config/longhaul/config.toml or /etc/longhaul/config.toml]
+    #[arg(long, global = true, env = "LONGHAUL_CONFIG", value_name = "FILE", hide_env_values = true)]
+    pub(crate) config: Option<PathBuf>,
+    /// The daemon's folder [default: ~/.local/share/longhaul, or /var/lib/longhaul for root]
+    #[arg(long, global = true, env = "LONGHAUL_DATA_DIR", value_name = "DIR", hide_env_values = true)]
+    pub(crate) data_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct ServeFlags {
+    /// The API's address [default: 127.0.0.1:7373]
+    #[arg(long, env = "LONGHAUL_LISTEN", value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// A PostgreSQL server to use instead of the embedded one
+    #[arg(long, env = "LONGHAUL_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: Option<String>,
+    /// What this daemon does [default: all]
+    #[arg(long, env = "LONGHAUL_ROLE")]
+    role: Option<DaemonRole>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DaemonRole {
+    #[default]
+    All,
+    Api,
+    Worker,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    pub(crate) listen: Option<SocketAddr>,
+    data_dir: Option<PathBuf>,
+    pub(crate) role: DaemonRole,
+    pub(crate) database: DatabaseSettings,
+    pub(crate) worker: WorkerSettings,
+    pub(crate) models: BTreeMap<String, ModelSettings>,
+    pub(crate) agents: BTreeMap<String, AgentSettings>,
+    /// Where these were read from.
+    #[serde(skip)]
+    pub(crate) file: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DatabaseSettings {
+    pub(crate) url: Option<SecretString>,
+    /// Needed when `url` is a transaction pooler's: locks and notifications take a session of their own.
+    pub(crate) direct_url: Option<SecretString>,
+    pub(crate) pool: PoolSettings,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AgentSettings {
+    /// A name under `models`, or `provider:model`. It may be left out when there is only one model.
+    pub(crate) model: Option<String>,
+    pub(crate) fallback: Vec<String>,
+    pub(crate) system_prompt: Option<String>,
+    pub(crate) sandbox: SandboxSettings,
+    pub(crate) approval: ApprovalPolicy,
+    pub(crate) slice: Allowance,
+    pub(crate) tools: ToolSettings,
+}
+
+/// The variables that are not a path of the settings, which have `LONGHAUL__` in front.
+const VARIABLES: [&str; 10] =
+    ["ADMIN_TOKEN", "CONFIG", "DATABASE_URL", "DATA_DIR", "LISTEN", "LOG", "PG_BIN", "ROLE", "TOKEN", "URL"];
+
+impl Settings {
+    /// The working folder is never searched: it may be a repository that an agent has written to.
+    pub(crate) fn load(location: &Location, flags: &ServeFlags) -> Result<Self> {
+        let usual = || {
+            let folders = dirs::config_dir().into_iter().chain([PathBuf::from("/etc")]);
+            folders.map(|folder| folder.join("longhaul/config.toml")).find(|file| file.exists())
+        };
+        let file = location.config.clone().or_else(usual).map(std::path::absolute).transpose()?;
+        let origin = file.as_ref().map_or("the settings".to_owned(), |file| file.display().to_string());
+        let mut settings = Self::read(file.as_deref()).with_context(|| format!("cannot use {origin}"))?;
+        settings.file = file;
+        settings.data_dir = location.data_dir.clone().or(settings.data_dir);
+        settings.listen = flags.listen.or(settings.listen);
+        settings.role = flags.role.unwrap_or(settings.role);
+        let database_url = flags.database_url.as_deref().filter(|url| !url.is_empty());
+        settings.database.url = database_url.map(SecretString::from).or(settings.database.url);
+        Ok(settings)
+    }
+
+    fn read(file: Option<&Path>) -> Result<Self> {
+        let text = file.map(std::fs::read_to_string).transpose()?.unwrap_or_default();
+        let sources = Config::builder()
+            .add_source(File::from_str(&text, FileFormat::Toml))
+            .add_source(Environment::with_prefix("LONGHAUL").separator("__"));
+        let mut settings: Self = sources.build()?.try_deserialize()?;
+        if let Some(folder) = file.and_then(Path::parent) {
+            let scripts = settings.models.values_mut().filter_map(|model| model.script.as_mut());
+            scripts.chain(&mut settings.data_dir).for_each(|path| *path = folder.join(&path));
+        }
+        settings.check()?;
+        Ok(settings)
+    }
+
+    fn check(&self) -> Result<()> {
+        for (name, agent) in &self.agents {
+            let mut models = agent.model.iter().chain(&agent.fallback);
+            if let Some(unknown) =
+                models.find(|model| !self.models.contains_key(*model) && !model.contains(':'))
+            {
+                bail!("agents.{name} names the model {unknown:?}, and there is no [models.{unknown}]");
+            }
+        }
+        let WorkerSettings { liveness, poll, stall_timeout, .. } = &self.worker;
+        ensure!(!poll.is_zero(), "worker.poll must be more than 0");
+        ensure!(!stall_timeout.is_zero(), "worker.stall_timeout must be more than 0");
+        ensure!(!liveness.beat.is_zero(), "worker.liveness.beat must be more than 0");
+        ensure!(
+            liveness.timeout / 2 >= liveness.beat,
+            "worker.liveness.timeout must be at least twice its beat"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn data_dir(&self) -> DataDir {
+        let given =
+            self.data_dir.as_ref().map(|dir| std::path::absolute(dir).unwrap_or_else(|_| dir.clone()));
+        given.map_or_else(DataDir::usual, DataDir)
+    }
+}
+
+/// The variables that look like longhaul's and mean nothing to it.
+pub(crate) fn unknown_variables() -> Vec<String> {
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let is_unknown = |rest: &str| !rest.starts_with('_') && !VARIABLES.contains(&rest);
+    names.filter(|name| name.strip_prefix("LONGHAUL_").is_some_and(is_unknown)).collect()
+}

@@ -1,0 +1,149 @@
+//! Builds the agents and models that the settings describe.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    api::Catalog,
+    config::{AgentSettings, DaemonRole, Settings},
+    domain::{DEFAULT_AGENT, Reason, ReasonCode, Refusal},
+    harness::Agent,
+    model::{self, Model, ModelSettings, SetupError},
+    sandbox::SandboxSettings,
+    worker::{AgentSetup, Agents},
+};
+
+/// Callers can name any number of models, so what is kept of them has a bound.
+const MAX_BUILT: usize = 256;
+
+/// An agent's name, and the model that replaces its own.
+type Choice = (String, Option<String>);
+
+pub(super) struct Roster {
+    agents: BTreeMap<String, AgentSettings>,
+    models: BTreeMap<String, ModelSettings>,
+    /// A daemon that only serves the API need not have the workers' keys.
+    needs_keys: bool,
+    built: Mutex<HashMap<Choice, Arc<AgentSetup>>>,
+}
+
+impl Roster {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let mut agents = settings.agents.clone();
+        agents.entry(DEFAULT_AGENT.to_owned()).or_default();
+        Self {
+            agents,
+            models: settings.models.clone(),
+            needs_keys: settings.role != DaemonRole::Api,
+            built: Mutex::default(),
+        }
+    }
+
+    pub(super) fn agents(&self) -> &BTreeMap<String, AgentSettings> {
+        &self.agents
+    }
+
+    /// Every model that the settings define or name, and whether it can be used.
+    pub(super) fn try_models(&self) -> BTreeMap<&str, Result<(), SetupError>> {
+        let named = self.agents.values().flat_map(|agent| agent.model.iter().chain(&agent.fallback));
+        self.models.keys().chain(named).map(|name| (name.as_str(), self.connect(name).map(drop))).collect()
+    }
+
+    fn connect(&self, name: &str) -> Result<Arc<dyn Model>, SetupError> {
+        match self.models.get(name) {
+            Some(settings) => model::connect(settings),
+            None => model::connect(&ModelSettings::from_shorthand(name)?),
+        }
+    }
+
+    fn settings(&self, name: &str) -> Result<&AgentSettings, Refusal> {
+        self.agents.get(name).ok_or_else(|| {
+            let names: Vec<_> = self.agents.keys().map(String::as_str).collect();
+            Refusal::invalid(
+                "agent",
+                format!("the daemon has no agent {name:?}; it has {}", names.join(", ")),
+            )
+        })
+    }
+
+    fn model_name<'a>(
+        &'a self,
+        agent: &'a AgentSettings,
+        chosen: Option<&'a str>,
+    ) -> Result<&'a str, Refusal> {
+        let only = self.models.keys().next().filter(|_| self.models.len() == 1);
+        chosen.or(agent.model.as_deref()).or(only.map(String::as_str)).ok_or_else(|| {
+            Refusal::invalid(
+                "model",
+                "the agent has no model; name one as PROVIDER:MODEL, or set one in the daemon's settings",
+            )
+        })
+    }
+
+    fn build(&self, name: &str, chosen: Option<&str>) -> Result<Arc<AgentSetup>, Refusal> {
+        let choice = (name.to_owned(), chosen.map(str::to_owned));
+        if let Some(built) = self.built.lock().get(&choice) {
+            return Ok(built.clone());
+        }
+        let agent = self.settings(name)?;
+        let first = self.model_name(agent, chosen)?;
+        let mut models = vec![(first.to_owned(), self.connect(first).map_err(unusable)?)];
+        // One that cannot be used was reported at the start, and must not stop the others.
+        let fallbacks = agent.fallback.iter().filter(|name| *name != first);
+        models.extend(fallbacks.filter_map(|name| Some((name.clone(), self.connect(name).ok()?))));
+        let runtime =
+            Agent::new(model::with_fallbacks(models), agent.system_prompt.as_deref(), agent.approval.clone());
+        let setup = Arc::new(AgentSetup {
+            runtime: Arc::new(runtime),
+            sandbox: agent.sandbox.clone(),
+            tools: agent.tools.clone(),
+            allowance: agent.slice,
+        });
+        let mut built = self.built.lock();
+        if built.len() < MAX_BUILT {
+            built.insert(choice, setup.clone());
+        }
+        Ok(setup)
+    }
+}
+
+fn unusable(error: SetupError) -> Refusal {
+    let advice = if matches!(error, SetupError::MissingKey { .. }) {
+        "; set it for the daemon, and restart that"
+    } else {
+        ""
+    };
+    Refusal::invalid("model", format!("{error}{advice}"))
+}
+
+fn unavailable(refusal: Refusal) -> Reason {
+    ReasonCode::AgentUnavailable.because(refusal.to_string())
+}
+
+impl Catalog for Roster {
+    fn check(&self, agent: &str, model: Option<&str>) -> Result<(), Refusal> {
+        if self.needs_keys {
+            return self.build(agent, model).map(drop);
+        }
+        let name = self.model_name(self.settings(agent)?, model)?;
+        if self.models.contains_key(name) {
+            Ok(())
+        } else {
+            ModelSettings::from_shorthand(name).map(drop).map_err(unusable)
+        }
+    }
+}
+
+impl Agents for Roster {
+    fn agent(&self, name: &str, model: Option<&str>) -> Result<Arc<AgentSetup>, Reason> {
+        self.build(name, model).map_err(unavailable)
+    }
+
+    fn sandbox(&self, name: &str) -> Result<SandboxSettings, Reason> {
+        self.settings(name).map(|agent| agent.sandbox.clone()).map_err(unavailable)
+    }
+}

@@ -1,0 +1,59 @@
+//! Opens the ledger, on the server that the settings name or on an embedded one.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use backon::{ConstantBuilder, Retryable};
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::postgres::PgConnectOptions;
+
+use super::postgres::Embedded;
+use crate::{
+    config::Settings,
+    ledger::{Ledger, LedgerError},
+};
+
+/// A server that starts together with the daemon gets this many tries, four to a second.
+const CONNECT_TRIES: usize = 120;
+
+pub(super) async fn open(settings: &Settings) -> Result<(Ledger, Option<Embedded>)> {
+    let database = &settings.database;
+    let (pooled, embedded) = match &database.url {
+        Some(url) => (options("the database URL", url)?, None),
+        None => {
+            let embedded = Embedded::start(&settings.data_dir().0.join("postgres")).await?;
+            (embedded.options(), Some(embedded))
+        }
+    };
+    let direct = match database.direct_url.as_ref().filter(|_| embedded.is_none()) {
+        Some(url) => options("database.direct_url", url)?,
+        None => pooled.clone(),
+    };
+    let place = describe(&direct);
+    let mut has_warned = false;
+    let ledger = (|| Ledger::open(pooled.clone(), direct.clone(), &database.pool))
+        .retry(ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(CONNECT_TRIES))
+        .when(|error| matches!(error, LedgerError::Unavailable(_)))
+        .notify(|error, _| {
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(%error, "waiting for {place}");
+            }
+        });
+    Ok((ledger.await.with_context(|| format!("cannot use {place}"))?, embedded))
+}
+
+/// The error never repeats the URL, which may hold a password.
+pub(super) fn options(name: &str, url: &SecretString) -> Result<PgConnectOptions> {
+    let url = url.expose_secret().trim();
+    let parsed =
+        url.parse().ok().filter(|_| url.starts_with("postgres://") || url.starts_with("postgresql://"));
+    parsed.ok_or_else(|| anyhow!("{name} must have the form postgres://USER:PASSWORD@HOST:PORT/DATABASE"))
+}
+
+pub(super) fn describe(options: &PgConnectOptions) -> String {
+    let server = options.get_socket().map_or_else(
+        || format!("{}:{}", options.get_host(), options.get_port()),
+        |socket| socket.display().to_string(),
+    );
+    format!("the database {} at {server}", options.get_database().unwrap_or(options.get_username()))
+}

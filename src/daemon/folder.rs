@@ -1,0 +1,64 @@
+//! The data folder: its permissions, its admin token, and this host's part of it.
+
+use std::{
+    fs::{self, DirBuilder, Permissions},
+    io::Write,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
+use secrecy::SecretString;
+use tempfile::NamedTempFile;
+
+use crate::{client::DataDir, config::Settings, ledger::generate_secret, worker::Host};
+
+const MIN_TOKEN_CHARS: usize = 16;
+
+/// Others may pass through the folder, as Postgres must when the daemon is root, but read nothing in it.
+pub(super) fn prepare(DataDir(dir): &DataDir) -> Result<()> {
+    let make = || {
+        fs::create_dir_all(dir)?;
+        if fs::read_dir(dir)?.next().is_none() {
+            fs::set_permissions(dir, Permissions::from_mode(0o711))?;
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(dir.join("host"))
+    };
+    make().with_context(|| format!("cannot use the data folder {}", dir.display()))
+}
+
+pub(super) fn open_host(settings: &Settings) -> Result<Host> {
+    let DataDir(dir) = settings.data_dir();
+    // This names the running program even after an upgrade has replaced its file.
+    let running = PathBuf::from("/proc/self/exe");
+    let shim = if running.exists() { running } else { std::env::current_exe()? };
+    let hidden = [dir.clone()].into_iter().chain(settings.file.clone()).collect();
+    Host::open(dir.join("host"), shim, hidden)
+        .with_context(|| format!("cannot use the data folder {}", dir.display()))
+}
+
+/// From the environment, or else from the folder, where it is generated once.
+pub(super) fn admin_token(dir: &DataDir) -> Result<SecretString> {
+    let path = dir.admin_token();
+    let (origin, token) = match std::env::var("LONGHAUL_ADMIN_TOKEN").ok().filter(|token| !token.is_empty()) {
+        Some(token) => ("LONGHAUL_ADMIN_TOKEN".to_owned(), token),
+        None => {
+            let read = || {
+                if !path.exists() {
+                    let mut draft = NamedTempFile::new_in(&dir.0)?;
+                    writeln!(draft, "{}", generate_secret())?;
+                    draft.as_file().sync_all()?;
+                    // Another daemon may have been first; then its token is the one.
+                    let _ = draft.persist_noclobber(&path);
+                }
+                fs::read_to_string(&path)
+            };
+            (path.display().to_string(), read().with_context(|| format!("cannot use {}", path.display()))?)
+        }
+    };
+    ensure!(
+        token.trim().len() >= MIN_TOKEN_CHARS,
+        "{origin} must hold at least {MIN_TOKEN_CHARS} characters"
+    );
+    Ok(token.trim().into())
+}

@@ -1,0 +1,147 @@
+//! A session's journal under a lease. A result and the files that it reports are committed together.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI32, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{files::Files, patience::persist};
+use crate::{
+    domain::{Conversation, Delta, Entry, InvocationId},
+    ledger::{Append, Assignment, Lease, Ledger, Live},
+    runtime::{Halt, Journal},
+};
+
+pub(super) struct LeasedJournal {
+    ledger: Ledger,
+    lease: Lease,
+    files: Arc<Files>,
+    conversation: Mutex<Conversation>,
+    /// Held while the journal grows, so that positions are handed out in order.
+    writing: tokio::sync::Mutex<()>,
+    last_seq: AtomicI32,
+    has_mail: AtomicBool,
+    /// The call, and the try at it, whose intent this slice recorded.
+    own_call: Mutex<Option<(InvocationId, InvocationId)>>,
+    last_sign_of_life: Mutex<Instant>,
+}
+
+impl LeasedJournal {
+    pub(super) async fn load(ledger: &Ledger, work: &Assignment, files: Arc<Files>) -> Result<Self, Halt> {
+        let journal = Self {
+            ledger: ledger.clone(),
+            lease: work.lease.clone(),
+            files,
+            conversation: Mutex::default(),
+            writing: tokio::sync::Mutex::default(),
+            last_seq: AtomicI32::new(0),
+            has_mail: AtomicBool::new(work.has_mail),
+            own_call: Mutex::default(),
+            last_sign_of_life: Mutex::new(Instant::now()),
+        };
+        journal.fold(&persist(|| ledger.journal(&work.lease, 0)).await?);
+        Ok(journal)
+    }
+
+    /// Records changes to the files that no call reported, such as a background process's.
+    pub(super) async fn save_files(&self) -> Result<(), Halt> {
+        self.write(Vec::new(), true).await
+    }
+
+    pub(super) fn quiet_for(&self) -> Duration {
+        self.last_sign_of_life.lock().elapsed()
+    }
+
+    async fn write(&self, mut entries: Vec<Entry>, with_files: bool) -> Result<(), Halt> {
+        let _writing = self.writing.lock().await;
+        let (pack, has_processes) = if with_files { self.files.snapshot().await? } else { (None, None) };
+        if let Some(pack) = &pack {
+            entries.insert(0, Entry::Snapshot { commit: pack.commit.clone() });
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let starts_a_call = entries.iter().any(|entry| matches!(entry, Entry::CallStarted { .. }));
+        let folder = if starts_a_call {
+            self.files.open().await?.to_string_lossy().into_owned()
+        } else {
+            String::new()
+        };
+        let mut append =
+            Append::new(&self.lease, &self.conversation.lock(), self.last_seq.load(Relaxed), &entries);
+        (append.pack, append.folder, append.has_processes) = (pack, folder, has_processes);
+        self.has_mail.store(persist(|| self.ledger.append(&self.lease, &append)).await?, Relaxed);
+        if entries.iter().any(|entry| matches!(entry, Entry::CallLost { .. })) {
+            self.files.discard().await;
+        }
+        self.fold(&entries);
+        self.forget_collected(&entries).await;
+        Ok(())
+    }
+
+    /// Drops the record of a command that this slice both announced and collected. No other worker has
+    /// known of it, so none can start it again.
+    async fn forget_collected(&self, entries: &[Entry]) {
+        for entry in entries {
+            match entry {
+                Entry::CallStarted { call, invocation, .. } => {
+                    *self.own_call.lock() = Some((*call, *invocation))
+                }
+                Entry::CallEnded(end) => {
+                    let own = self.own_call.lock().take_if(|(call, _)| *call == end.call);
+                    if let Some((_, invocation)) = own {
+                        self.files.forget_foreground(invocation).await;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn fold(&self, entries: &[Entry]) {
+        let mut conversation = self.conversation.lock();
+        for entry in entries {
+            conversation.apply(entry);
+            self.last_seq.fetch_add(1, Relaxed);
+        }
+        *self.last_sign_of_life.lock() = Instant::now();
+    }
+}
+
+#[async_trait]
+impl Journal for LeasedJournal {
+    fn conversation(&self) -> MutexGuard<'_, Conversation> {
+        self.conversation.lock()
+    }
+
+    async fn append(&self, entries: Vec<Entry>) -> Result<(), Halt> {
+        let with_files = {
+            let conversation = self.conversation.lock();
+            // A snapshot taken while another call's command runs would hold half of its work.
+            let is_last_running =
+                |call| conversation.open_calls().all(|open| open.call.id == call || open.running().is_none());
+            entries.iter().any(|entry| matches!(entry, Entry::CallEnded(end) if is_last_running(end.call)))
+        };
+        self.write(entries, with_files).await
+    }
+
+    async fn take_mail(&self) -> Result<(), Halt> {
+        let _writing = self.writing.lock().await;
+        if self.has_mail.swap(false, Relaxed) {
+            self.fold(&persist(|| self.ledger.take_mail(&self.lease, self.last_seq.load(Relaxed))).await?);
+        }
+        Ok(())
+    }
+
+    fn show(&self, text: &str) {
+        *self.last_sign_of_life.lock() = Instant::now();
+        let delta = || Live::Delta(Delta { after: self.last_seq.load(Relaxed), text: text.to_owned() });
+        self.ledger.hints().publish(self.lease.session, delta);
+    }
+}

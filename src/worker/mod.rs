@@ -1,0 +1,147 @@
+//! The loops that do the work: one file each.
+//!
+//! | Loop | Job |
+//! |---|---|
+//! | `presence` | Proves that this worker lives, evicts those that do not, and stops work whose lease is gone |
+//! | `claim` | Takes executions (`slice`) and jobs (`gates`, `delivery`) |
+//! | `commands` | Collects and stops this host's commands when no slice is there to |
+//! | `cleanup` | Removes this host's folders once they are spare |
+
+mod claim;
+mod cleanup;
+mod commands;
+mod delivery;
+mod files;
+mod gates;
+mod held;
+mod host;
+mod journal;
+mod packs;
+mod patience;
+mod presence;
+mod slice;
+
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::host::Host;
+use crate::{
+    domain::Reason,
+    ledger::{Ledger, LivenessSettings},
+    runtime::{Allowance, Runtime},
+    sandbox::SandboxSettings,
+    tool::ToolSettings,
+};
+
+/// The agents that the settings describe.
+pub(crate) trait Agents: Send + Sync {
+    /// `model` replaces the agent's own.
+    fn agent(&self, name: &str, model: Option<&str>) -> Result<Arc<AgentSetup>, Reason>;
+
+    /// Where the agent's work is checked. This needs no model.
+    fn sandbox(&self, name: &str) -> Result<SandboxSettings, Reason>;
+}
+
+pub(crate) struct AgentSetup {
+    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) sandbox: SandboxSettings,
+    pub(crate) tools: ToolSettings,
+    pub(crate) allowance: Allowance,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WorkerSettings {
+    /// Slices at once.
+    pub(crate) concurrency: NonZeroUsize,
+    /// Gate runs and deliveries at once.
+    pub(crate) job_concurrency: NonZeroUsize,
+    /// How often to look for work that no hint announced.
+    #[serde(with = "humantime_serde")]
+    pub(crate) poll: Duration,
+    /// How long ready work waits for a busy host that has its files.
+    #[serde(with = "humantime_serde")]
+    pub(crate) host_preference: Duration,
+    /// How long work waits for a host that has its commands and no daemon, as during an upgrade.
+    #[serde(with = "humantime_serde")]
+    pub(crate) host_grace: Duration,
+    /// A slice that shows no sign of life for this long is ended and tried again.
+    #[serde(with = "humantime_serde")]
+    pub(crate) stall_timeout: Duration,
+    /// How long a stopping daemon waits for model calls under way.
+    #[serde(with = "humantime_serde")]
+    pub(crate) drain_timeout: Duration,
+    /// How long the files of an idle session without a task stay on disk.
+    #[serde(with = "humantime_serde")]
+    pub(crate) keep_idle_files: Duration,
+    pub(crate) liveness: LivenessSettings,
+}
+
+impl Default for WorkerSettings {
+    fn default() -> Self {
+        Self {
+            concurrency: const { NonZeroUsize::new(32).unwrap() },
+            job_concurrency: const { NonZeroUsize::new(4).unwrap() },
+            poll: Duration::from_millis(500),
+            host_preference: Duration::from_secs(5),
+            host_grace: Duration::from_secs(30),
+            stall_timeout: Duration::from_mins(20),
+            drain_timeout: Duration::from_secs(60),
+            keep_idle_files: Duration::from_hours(24),
+            liveness: LivenessSettings::default(),
+        }
+    }
+}
+
+/// What a slice or a job is run with.
+#[derive(Clone)]
+pub(crate) struct Workshop {
+    pub(crate) ledger: Ledger,
+    pub(crate) host: Arc<Host>,
+    pub(crate) agents: Arc<dyn Agents>,
+    pub(crate) settings: Arc<WorkerSettings>,
+}
+
+/// Works until `drain` is cancelled, then hands over what it holds and returns.
+pub(crate) async fn run(workshop: Workshop, drain: CancellationToken) {
+    let Workshop { ledger, host, settings, .. } = &workshop;
+    let held = held::Held::new(drain.clone());
+    let standing = watch::Sender::new(presence::Standing::default());
+    let working = async {
+        let claiming = async {
+            tokio::join!(
+                claim::keep_claiming::<claim::Executions>(&workshop, &held, standing.subscribe()),
+                claim::keep_claiming::<claim::Jobs>(&workshop, &held, standing.subscribe()),
+            )
+        };
+        drain.run_until_cancelled(claiming).await;
+        let worker = standing.borrow().worker.clone();
+        let handing_over = async {
+            if let Some(worker) = &worker {
+                let _ = ledger.begin_draining(worker).await;
+            }
+            held.emptied().await;
+        };
+        if tokio::time::timeout(settings.drain_timeout, handing_over).await.is_err() {
+            tracing::warn!(
+                "some slices did not reach a step boundary in time; their steps will be made again"
+            );
+        }
+        held.revoke_all();
+    };
+    tokio::select! {
+        () = working => {}
+        () = presence::keep_present(ledger, host, &settings.liveness, &held, &standing) => {}
+        () = commands::keep_tending(ledger, host, settings.host_grace) => {}
+        () = cleanup::keep_cleaning(ledger, host, settings.keep_idle_files) => {}
+    }
+    let worker = standing.borrow().worker.clone();
+    if let Some(worker) = worker
+        && let Err(error) = patience::once(ledger.retire(&worker)).await
+    {
+        tracing::warn!(%error, "could not sign off; another worker will take over");
+    }
+}

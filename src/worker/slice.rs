@@ -1,0 +1,118 @@
+//! One turn at an execution: set the agent up with its journal, tools and files, and run it.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Workshop, files::Files, journal::LeasedJournal, patience::persist};
+use crate::{
+    domain::{COMMAND_LOST, Claim, host_unreachable},
+    gateway,
+    ledger::{Assignment, Release, Work},
+    runtime::{Halt, Journal, Outcome, Slice},
+    tool,
+};
+
+pub(super) async fn run(
+    workshop: &Workshop,
+    work: &Assignment,
+    should_yield: &CancellationToken,
+) -> Result<Release, Halt> {
+    let agent = workshop.agents.agent(&work.agent, work.model.as_deref()).map_err(Halt::Failed)?;
+    let files = Arc::new(Files::new(workshop, work, agent.clone()));
+    let journal = LeasedJournal::load(&workshop.ledger, work, files.clone()).await?;
+
+    let mut tools = tool::workspace_tools(files.clone(), agent.sandbox.shell_effect(), &agent.tools);
+    tools.extend(gateway::tools(
+        &workshop.ledger,
+        &work.lease,
+        tool::process_output(files.clone(), &agent.tools),
+    ));
+    let is_task = work.lease.task.is_some();
+    let slice = Slice {
+        journal: &journal,
+        tools: &tools,
+        contract: &work.contract,
+        is_task,
+        allowance: agent.allowance,
+        should_yield,
+    };
+
+    let turn = async {
+        inherit_call(workshop, work, &journal, &files).await?;
+        if work.repo.is_some()
+            && work.workspace.as_ref().is_none_or(|workspace| workspace.head == workspace.base)
+        {
+            // A repository that cannot be cloned or set up should cost no model call.
+            files.open().await?;
+        }
+        let release = match agent.runtime.run_slice(&slice).await? {
+            Outcome::ContinuationRequired => Release::Continue,
+            Outcome::Waiting => Release::Wait,
+            Outcome::Done(claim) => finish(work, &journal, &files, claim).await?,
+        };
+        if !journal.conversation().open_calls().any(|open| open.running().is_some()) {
+            files.close().await;
+        }
+        Ok(release)
+    };
+    // A command does not need its daemon, so waiting for one is as good a moment to yield as any.
+    let yielded = async {
+        should_yield.cancelled().await;
+        files.waiting_for_command().await;
+    };
+    tokio::select! {
+        biased;
+        release = turn => release,
+        () = yielded => Ok(Release::Continue),
+        () = stalled(&journal, &files, workshop.settings.stall_timeout) => {
+            let limit = humantime::format_duration(workshop.settings.stall_timeout);
+            Err(Halt::Fault(format!("The slice showed no sign of life for {limit}.")))
+        }
+    }
+}
+
+/// Deals with a call that an earlier slice started. If its command is on this host, the files are taken
+/// as that command has them. Otherwise the call is lost, and the files go back to the last snapshot.
+async fn inherit_call(
+    workshop: &Workshop,
+    work: &Assignment,
+    journal: &LeasedJournal,
+    files: &Files,
+) -> Result<(), Halt> {
+    let running = journal.conversation().open_calls().find_map(|open| Some((open.clone(), open.running()?)));
+    let Some((open, attempt)) = running else { return Ok(()) };
+    let why = match persist(|| workshop.ledger.started_call(&work.lease, attempt.invocation)).await? {
+        Some(started) if started.host_id != work.lease.host => host_unreachable(&started.host_name),
+        Some(started) if files.reattach(started.folder.as_ref()).await? => return Ok(()),
+        Some(_) | None => COMMAND_LOST.to_owned(),
+    };
+    journal.append(open.lose(&why).unwrap_or_default()).await
+}
+
+async fn finish(
+    work: &Assignment,
+    journal: &LeasedJournal,
+    files: &Files,
+    claim: Claim,
+) -> Result<Release, Halt> {
+    files.stop_background().await?;
+    journal.save_files().await?;
+    let output = claim.summary.clone();
+    let (Some(task), Some(title)) = (work.lease.task, &work.task_title) else {
+        return Ok(Release::Done { output, work: None });
+    };
+    let message = format!("{title}\n\n{}\n\nLonghaul-Task: {task}\n", claim.summary.trim().replace('\0', ""));
+    let (base, pack, diff) = files.commit(&message).await?;
+    Ok(Release::Done { output, work: Some(Box::new(Work { claim, base, pack, diff })) })
+}
+
+/// Returns once nothing has been appended or streamed, and no command waited for, for `limit`.
+async fn stalled(journal: &LeasedJournal, files: &Files, limit: Duration) {
+    loop {
+        match limit.checked_sub(journal.quiet_for().min(files.quiet_for())) {
+            Some(left) => tokio::time::sleep(left).await,
+            None => return,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A real `longhaul serve` process.
+
+use std::{
+    fs::{self, File},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use uuid::Uuid;
+
+use super::{Api, until};
+
+pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
+
+/// The program, with `home` as its home and none of this machine's settings, keys or proxies.
+pub fn longhaul(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_longhaul"));
+    command.env_clear().env("HOME", home).current_dir(home);
+    command.envs(
+        ["PATH", "LONGHAUL_PG_BIN", "LONGHAUL_LOG"]
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
+    command
+}
+
+/// It is killed when dropped.
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+    pub url: String,
+    /// With the admin token.
+    pub api: Api,
+}
+
+impl Daemon {
+    /// Runs a `serve` command and waits until it is up. Its output goes to files in `dir`.
+    pub async fn start(mut command: Command, dir: &Path) -> Self {
+        let name = dir.join(format!("daemon-{}", Uuid::now_v7()));
+        let (out, log) = (name.with_extension("out"), name.with_extension("log"));
+        command.stdout(File::create(&out).unwrap()).stderr(File::create(&log).unwrap()).process_group(0);
+        let mut daemon =
+            Self { child: command.spawn().unwrap(), log, url: String::new(), api: Api::new("", "") };
+        let greeting = until("the daemon is up", async || {
+            let greeting = fs::read_to_string(&out).ok().filter(|greeting| greeting.ends_with('\n'));
+            assert!(
+                greeting.is_some() || daemon.child.try_wait().unwrap().is_none(),
+                "it exited: {}",
+                daemon.log()
+            );
+            greeting
+        })
+        .await;
+        daemon.url = greeting.split_whitespace().last().unwrap().to_owned();
+        daemon.api = Api::new(&daemon.url, ADMIN_TOKEN);
+        daemon
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id().cast_signed())
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    /// `kill -9`. Returns once it is gone.
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        self.child.wait().unwrap();
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        until("the daemon has exited", async || self.child.try_wait().unwrap()).await
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("--- the log of daemon {} ---\n{}", self.child.id(), self.log());
+        }
+    }
+}

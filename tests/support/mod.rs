@@ -1,0 +1,20 @@
+//! What the tests stand on: real Postgres, git and daemons, and a fake model provider.
+#![allow(dead_code, reason = "parts of this are also compiled into the library's unit tests")]
+
+mod api;
+mod daemon;
+pub mod invariants;
+pub mod postgres;
+pub mod provider;
+mod repo;
+mod world;
+
+pub use serde_json::{Value, json};
+
+pub use self::{
+    api::{Api, Frame, Reply, id, text},
+    daemon::{ADMIN_TOKEN, Daemon, longhaul},
+    provider::{Answer, FakeProvider, Hold, Seen},
+    repo::Repo,
+    world::{World, until},
+};
