@@ -111,6 +111,7 @@ create table tasks (
     -- Since a person last stepped in.
     repair_rounds integer not null default 0,
     branch        text,
+    forked_from   uuid,
     created_by    text not null,
     created_at    timestamptz not null default clock_timestamp(),
     updated_at    timestamptz not null default now(),

@@ -1,4 +1,12 @@
 //! Scenarios against the real program. One binary, so that the crate is linked once.
 
+mod agent;
+mod api;
+mod approvals;
+mod forks;
+mod layout;
+mod serve;
+mod steering;
+mod streams;
 mod support;
 mod way_of_a_task;

@@ -10,7 +10,7 @@ use super::{
     problem::{Answered, Created, Problems},
 };
 use crate::domain::{
-    DEFAULT_AGENT, Guidance, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
+    DEFAULT_AGENT, Fork, Guidance, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
 };
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
@@ -21,6 +21,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(guide_task))
         .routes(routes!(retry_task))
         .routes(routes!(cancel_task))
+        .routes(routes!(fork_task))
         .routes(routes!(get_inbox))
 }
 
@@ -111,6 +112,24 @@ async fn cancel_task(
     Change(caller, _): Change<Nothing>,
 ) -> Answered<Task> {
     Ok(Json(api.ledger.cancel_task(&caller, id).await?))
+}
+
+/// Files a new task that goes on from a step of this one, with its conversation and its files.
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/fork", tag = "tasks", params(("id" = TaskId, Path), Idempotency), request_body = Fork,
+    responses((status = 201, body = Task), Problems),
+)]
+async fn fork_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, fork): Change<Fork>,
+) -> Created<Task> {
+    if caller.actor.may(Power::Steer) && (fork.agent.is_some() || fork.model.is_some()) {
+        fork.validate()?;
+        let old = api.ledger.task(&caller.actor, id).await?;
+        api.catalog.check(fork.agent.as_deref().unwrap_or(&old.agent), fork.model.as_deref())?;
+    }
+    Ok((StatusCode::CREATED, Json(api.ledger.fork_task(&caller, id, &fork).await?)))
 }
 
 /// Lists all that needs a person, oldest first.

@@ -113,6 +113,7 @@ impl Conversation {
                 *slot = Some(CallWait { id: *wait, answer: None });
             }),
             Entry::WaitAnswered { wait, answer } => self.answer(*wait, answer),
+            Entry::Forked { .. } => self.grants.clear(),
             Entry::Snapshot { .. } | Entry::Notice { .. } => {}
         }
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Claim, Commit, Effect, InputSource, InvocationId, Reply, WaitId, WaitRequest, message::is_default,
+    Answer, Claim, Commit, Effect, InputSource, InvocationId, Reply, TaskId, WaitId, WaitRequest,
+    message::is_default,
 };
 
 /// `call` is always the id of a call in the latest reply.
@@ -41,6 +42,11 @@ pub(crate) enum Entry {
     /// The workspace as it is from here on.
     Snapshot {
         commit: Commit,
+    },
+    /// All before this was copied from another task.
+    Forked {
+        task: TaskId,
+        step: u32,
     },
     /// For people only, such as a model call that is being tried again.
     Notice {

@@ -8,6 +8,7 @@ mod entry;
 mod event;
 mod execution;
 pub(crate) mod field;
+mod fork;
 mod id;
 mod listing;
 mod message;
@@ -25,7 +26,7 @@ mod transcript;
 mod wait;
 
 pub(crate) use self::{
-    actor::*, change::*, conversation::*, effect::*, entry::*, event::*, execution::*, id::*, listing::*,
-    message::*, problem::*, project::*, refusal::*, repo::*, state::*, submission::*, task::*, transcript::*,
-    wait::*,
+    actor::*, change::*, conversation::*, effect::*, entry::*, event::*, execution::*, fork::*, id::*,
+    listing::*, message::*, problem::*, project::*, refusal::*, repo::*, state::*, submission::*, task::*,
+    transcript::*, wait::*,
 };

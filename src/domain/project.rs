@@ -109,6 +109,16 @@ impl Contract {
         Ok(contract)
     }
 
+    /// The contract of a fork: what its project asks today, and what the old task asked beyond that.
+    pub(crate) fn for_fork(project: Option<Self>, old: Self) -> Self {
+        let Some(mut contract) = project else { return old };
+        contract.review |= old.review;
+        let own =
+            old.checks.into_iter().filter(|check| contract.checks.iter().all(|kept| kept.name != check.name));
+        contract.checks = contract.checks.iter().cloned().chain(own).collect();
+        contract
+    }
+
     pub(crate) fn setup_check(&self) -> Option<Check> {
         self.setup.clone().map(|run| Check { name: SETUP_GATE.to_owned(), run, timeout_seconds: None })
     }

@@ -79,6 +79,7 @@ pub(crate) struct Task {
     pub(crate) submission_id: Option<SubmissionId>,
     /// Set once the remote shows the accepted commit on it.
     pub(crate) branch: Option<String>,
+    pub(crate) forked_from: Option<TaskId>,
     pub(crate) usage: Usage,
     pub(crate) created_by: String,
     pub(crate) created_at: DateTime<Utc>,

@@ -5,6 +5,8 @@ mod briefing;
 mod cut_off;
 mod invoke;
 mod middleware;
+#[cfg(test)]
+mod tests;
 mod validation;
 
 use std::{sync::Arc, time::Instant};

@@ -65,6 +65,7 @@ fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
         | Entry::Reply(_)
         | Entry::WaitAnswered { .. }
         | Entry::Snapshot { .. }
+        | Entry::Forked { .. }
         | Entry::Notice { .. } => None,
     }
 }

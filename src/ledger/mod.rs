@@ -14,6 +14,7 @@ mod delivery;
 mod events;
 mod evidence;
 mod executions;
+mod forks;
 mod gates;
 mod group_commit;
 mod hints;
@@ -29,6 +30,8 @@ mod sessions;
 mod steering;
 mod submissions;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod tx;
 mod waits;

@@ -37,7 +37,41 @@ impl LockedTask {
     }
 }
 
+pub(super) struct TaskRow<'a> {
+    pub(super) id: TaskId,
+    pub(super) project: ProjectId,
+    pub(super) session: SessionId,
+    pub(super) title: &'a str,
+    pub(super) goal: &'a str,
+    pub(super) contract: &'a Contract,
+    pub(super) priority: i16,
+    pub(super) forked_from: Option<TaskId>,
+}
+
 impl Tx<'_> {
+    /// The new task is PLANNED.
+    pub(super) async fn insert_task(&mut self, row: TaskRow<'_>) -> Result<LockedTask> {
+        sqlx::query!(
+            "insert into tasks (id, project_id, session_id, title, goal, contract, priority, status, reason, created_by, forked_from)
+             values ($1, $2, $3, $4, $5, $6, $7, 'PLANNED', $8, $9, $10)",
+            row.id.0,
+            row.project.0,
+            row.session.0,
+            row.title,
+            row.goal,
+            row.contract as _,
+            row.priority,
+            ReasonCode::NotStarted.because("It has not been started.") as _,
+            self.actor_or_daemon(),
+            row.forked_from as _,
+        )
+        .execute(&mut *self.db)
+        .await?;
+        let task = self.lock_task(row.id).await?;
+        self.emit(task.subject(), Happened::TaskCreated { title: row.title.to_owned() });
+        Ok(task)
+    }
+
     pub(super) async fn lock_task(&mut self, id: TaskId) -> Result<LockedTask> {
         let task = sqlx::query_as!(
             LockedTask,
@@ -112,23 +146,17 @@ impl Ledger {
         };
         let session = tx.create_session(session).await?;
         tx.write_journal(session, &[Entry::input(InputSource::Goal, new.goal.as_str())]).await?;
-        sqlx::query!(
-            "insert into tasks (id, project_id, session_id, title, goal, contract, priority, status, reason, created_by)
-             values ($1, $2, $3, $4, $5, $6, $7, 'PLANNED', $8, $9)",
-            id.0,
-            project.id.0,
-            session.0,
-            new.title(),
-            new.goal,
-            contract as _,
-            new.priority.unwrap_or_default(),
-            ReasonCode::NotStarted.because("It has not been started.") as _,
-            actor.name,
-        )
-        .execute(&mut *tx.db)
-        .await?;
-        let mut task = tx.lock_task(id).await?;
-        tx.emit(task.subject(), Happened::TaskCreated { title: new.title() });
+        let row = TaskRow {
+            id,
+            project: project.id,
+            session,
+            title: &new.title(),
+            goal: &new.goal,
+            contract: &contract,
+            priority: new.priority.unwrap_or_default(),
+            forked_from: None,
+        };
+        let mut task = tx.insert_task(row).await?;
         if new.start != Some(false) {
             tx.put_to_work(&mut task, ExecutionId::generate(), &[]).await?;
         }
@@ -160,7 +188,7 @@ impl Ledger {
         let (before_at, before_id) = window.before();
         let rows = sqlx::query!(
             r#"select t.id, p.name as project, t.title, t.goal, t.status, t.reason, s.agent, s.model, s.user_name, s.repo,
-                      t.contract, t.priority, t.session_id, t.execution_id, t.submission_id, t.branch, t.created_by,
+                      t.contract, t.priority, t.session_id, t.execution_id, t.submission_id, t.branch, t.forked_from, t.created_by,
                       t.created_at, t.updated_at, u.steps, u.input_tokens, u.output_tokens, u.estimated
                from tasks t
                join projects p on p.id = t.project_id
@@ -201,6 +229,7 @@ impl Ledger {
             execution_id: row.execution_id,
             submission_id: row.submission_id,
             branch: row.branch,
+            forked_from: row.forked_from,
             usage: Usage {
                 input_tokens: row.input_tokens.unwrap_or_default(),
                 output_tokens: row.output_tokens.unwrap_or_default(),

@@ -49,6 +49,11 @@ pub(super) fn unavailable(cause: &str) -> SandboxError {
     ))
 }
 
+/// Where `scripts/install-tools` puts conda-forge's programs.
+pub(crate) fn tool_folders() -> impl Iterator<Item = PathBuf> {
+    dirs::data_dir().into_iter().chain(["/opt".into()]).map(|folder| folder.join("longhaul/tools/bin"))
+}
+
 /// The bubblewrap program and its arguments, up to the command.
 pub(super) fn wrapper(
     settings: &SandboxSettings,
@@ -56,7 +61,11 @@ pub(super) fn wrapper(
     environment: &Environment,
     hidden: &[PathBuf],
 ) -> Result<Vec<PathBuf>, SandboxError> {
-    let program = environment.program("bwrap").ok_or_else(|| unavailable("`bwrap` is not on the PATH"))?;
+    let installed = || tool_folders().map(|folder| folder.join("bwrap")).find(|program| program.exists());
+    let program = environment
+        .program("bwrap")
+        .or_else(installed)
+        .ok_or_else(|| unavailable("`bwrap` is not on the PATH"))?;
     if let Some(missing) = settings.mounts.iter().find(|path| !path.exists()) {
         return Err(SandboxError::Unavailable(format!(
             "the sandbox mount {} does not exist",

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub(crate) use self::{
+    bubblewrap::tool_folders,
     commands::{CommandRecord, Commands},
     native::{Place, Sandboxes},
     settings::{SandboxKind, SandboxSettings},

@@ -138,6 +138,16 @@ impl Api {
         self.post("/v1/tasks", task).await.ok()
     }
 
+    /// Starts an execution without a task, in the session of `after` if there is one.
+    pub async fn say(&self, input: &str, after: Option<&Value>) -> Value {
+        self.post(
+            "/v1/executions",
+            json!({"input": input, "session_id": after.map(|record| &record["session_id"])}),
+        )
+        .await
+        .ok()
+    }
+
     /// `verb` is `cancel`, `retry` and the like.
     pub async fn tell(&self, task: &Value, verb: &str) -> Reply {
         self.post(&format!("/v1/tasks/{}/{verb}", id(task)), json!({})).await

@@ -54,6 +54,9 @@ fn journal_faults(journal: &[Value], is_live: bool, steps: i64, head: Option<&st
         if entry["call_ended"]["call"].as_str().is_some_and(|call| !open.remove(call)) {
             faults.push("A result answers an open call.");
         }
+        if entry["forked"].is_object() {
+            replies = 0;
+        }
         snapshot = entry["snapshot"]["commit"].as_str().or(snapshot);
     }
     let rules = [

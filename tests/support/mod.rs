@@ -7,6 +7,7 @@ pub mod invariants;
 pub mod postgres;
 pub mod provider;
 mod repo;
+mod script;
 mod world;
 
 pub use serde_json::{Value, json};
@@ -16,5 +17,6 @@ pub use self::{
     daemon::{ADMIN_TOKEN, Daemon, longhaul},
     provider::{Answer, FakeProvider, Hold, Seen},
     repo::Repo,
+    script::{shell, submit, write},
     world::{World, until},
 };

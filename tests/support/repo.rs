@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -47,6 +48,14 @@ impl Repo {
             .unwrap();
         assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// Installs a hook of shell source, and returns its path.
+    pub fn hook(&self, name: &str, source: &str) -> PathBuf {
+        self.write(&[(&format!(".git/hooks/{name}"), &format!("#!/bin/sh\n{source}\n"))]);
+        let path = self.path.join(".git/hooks").join(name);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
     }
 
     /// A file on a DONE task's branch.

@@ -112,7 +112,9 @@ impl World {
 
     /// Ends every command of this world without a result, as a reboot does.
     pub fn kill_shims(&self) {
-        self.shims().into_iter().for_each(|shim| drop(kill(shim, Signal::SIGKILL)));
+        for shim in self.shims() {
+            let _ = kill(shim, Signal::SIGKILL);
+        }
     }
 }
 

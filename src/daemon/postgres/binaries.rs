@@ -67,8 +67,7 @@ fn usual_folders() -> Vec<PathBuf> {
             .map(PathBuf::from),
         );
     }
-    folders.extend(dirs::data_dir().map(|data| data.join("longhaul/tools/bin")));
-    folders.push("/opt/longhaul/tools/bin".into());
+    folders.extend(crate::sandbox::tool_folders());
     // The account that root runs the server as can seldom enter root's home.
     if let Some(home) = dirs::home_dir().filter(|_| nix::unistd::geteuid().is_root()) {
         folders.sort_by_key(|folder| folder.starts_with(&home));
