@@ -258,6 +258,11 @@ impl Ledger {
         if is_last {
             tx.end_job(&task).await?;
             tx.judge(&mut task, lease.submission).await?;
+        } else {
+            // It got further, so earlier crashes were not its doing.
+            sqlx::query!("update jobs set crashes = 0 where id = $1", lease.id.0)
+                .execute(&mut *tx.db)
+                .await?;
         }
         tx.commit().await?;
         Ok(is_last)

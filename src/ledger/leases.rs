@@ -1,6 +1,6 @@
 //! Claiming an execution for one slice, and giving it back.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{
     Ledger, LedgerError, Result, Topic, Work, Worker, WorkspaceState,
@@ -49,6 +49,10 @@ pub(crate) struct Assignment {
     pub(crate) has_processes: bool,
     /// Workers that died holding it since it last made progress.
     pub(crate) crashes: i32,
+    /// Its last slice did not end in good order.
+    pub(crate) was_interrupted: bool,
+    /// When the claim was sent.
+    pub(crate) claimed: Instant,
 }
 
 /// What a worker will take.
@@ -80,6 +84,7 @@ pub(crate) enum Release {
 
 impl Ledger {
     pub(crate) async fn claim(&self, worker: &Worker, taking: Taking) -> Result<Vec<Assignment>> {
+        let claimed = Instant::now();
         // The lock on the worker's row makes an eviction wait for this claim, and so revoke it too.
         let rows = sqlx::query!(
             r#"with claimed as (
@@ -99,9 +104,9 @@ impl Ledger {
                                       or e.ready_at < now() - make_interval(secs => $5)
                              end from hosts h where h.id = e.host_id))
                        order by e.priority desc, e.ready_at limit $7 for no key update skip locked))
-                   returning id, fence, project_id, session_id, task_id, has_mail, has_processes, crashes
+                   returning id, fence, project_id, session_id, task_id, has_mail, has_processes, crashes, faults
                )
-               select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.has_mail, c.has_processes, c.crashes,
+               select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.has_mail, c.has_processes, c.crashes, c.faults,
                       s.workspace_id, s.agent, s.model, s.repo, t.title as "title?",
                       coalesce(t.contract, p.contract) as "contract: Contract",
                       w.base as "base?: Commit", w.head as "head?: Commit", w.host_id as "host?: HostId"
@@ -141,6 +146,8 @@ impl Ledger {
             has_mail: row.has_mail,
             has_processes: row.has_processes,
             crashes: row.crashes,
+            was_interrupted: row.crashes + row.faults > 0,
+            claimed,
         });
         Ok(assignments.collect())
     }

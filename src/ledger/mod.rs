@@ -42,6 +42,7 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use sqlx::{
     ConnectOptions, Connection, PgPool,
+    migrate::{MigrateError, Migrator},
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use uuid::Uuid;
@@ -61,7 +62,7 @@ pub(crate) use self::{
 };
 use crate::domain::Refusal;
 
-static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!();
+static MIGRATIONS: Migrator = sqlx::migrate!();
 
 #[derive(Clone)]
 pub(crate) struct Ledger {
@@ -144,7 +145,8 @@ impl Ledger {
         let direct = direct.disable_statement_logging();
         let mut connection = direct.connect().await?;
         MIGRATIONS.run(&mut connection).await.map_err(|error| match error {
-            sqlx::migrate::MigrateError::VersionMissing(_) => {
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
+            MigrateError::VersionMissing(_) => {
                 LedgerError::Broken("a newer longhaul has migrated it; upgrade this one".to_owned())
             }
             error => LedgerError::Broken(error.to_string()),

@@ -26,6 +26,8 @@ use crate::{
     sandbox::SandboxError,
 };
 
+pub(crate) const EDIT_FILE: &str = "edit_file";
+
 #[async_trait]
 pub(crate) trait Tool: Send + Sync {
     fn definition(&self) -> &Definition;

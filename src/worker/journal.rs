@@ -11,7 +11,7 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{files::Files, patience::persist};
+use super::{Workshop, files::Files, patience::persist};
 use crate::{
     domain::{Conversation, Delta, Entry, InvocationId},
     ledger::{Append, Assignment, Lease, Ledger, Live},
@@ -22,6 +22,8 @@ pub(super) struct LeasedJournal {
     ledger: Ledger,
     lease: Lease,
     files: Arc<Files>,
+    /// No freeze this short can cost the lease.
+    trust_for: Duration,
     conversation: Mutex<Conversation>,
     /// Held while the journal grows, so that positions are handed out in order.
     writing: tokio::sync::Mutex<()>,
@@ -33,11 +35,16 @@ pub(super) struct LeasedJournal {
 }
 
 impl LeasedJournal {
-    pub(super) async fn load(ledger: &Ledger, work: &Assignment, files: Arc<Files>) -> Result<Self, Halt> {
+    pub(super) async fn load(
+        Workshop { ledger, settings, .. }: &Workshop,
+        work: &Assignment,
+        files: Arc<Files>,
+    ) -> Result<Self, Halt> {
         let journal = Self {
             ledger: ledger.clone(),
             lease: work.lease.clone(),
             files,
+            trust_for: settings.liveness.timeout / 2,
             conversation: Mutex::default(),
             writing: tokio::sync::Mutex::default(),
             last_seq: AtomicI32::new(0),
@@ -46,6 +53,7 @@ impl LeasedJournal {
             last_sign_of_life: Mutex::new(Instant::now()),
         };
         journal.fold(&persist(|| ledger.journal(&work.lease, 0)).await?);
+        journal.still_held(work.claimed).await?;
         Ok(journal)
     }
 
@@ -73,15 +81,28 @@ impl LeasedJournal {
         } else {
             String::new()
         };
+        let loses_a_call = entries.iter().any(|entry| matches!(entry, Entry::CallLost { .. }));
+        let has_processes = if loses_a_call { Some(false) } else { has_processes };
         let mut append =
             Append::new(&self.lease, &self.conversation.lock(), self.last_seq.load(Relaxed), &entries);
         (append.pack, append.folder, append.has_processes) = (pack, folder, has_processes);
+        let asked = Instant::now();
         self.has_mail.store(persist(|| self.ledger.append(&self.lease, &append)).await?, Relaxed);
-        if entries.iter().any(|entry| matches!(entry, Entry::CallLost { .. })) {
+        if loses_a_call {
             self.files.discard().await;
         }
         self.fold(&entries);
         self.forget_collected(&entries).await;
+        self.still_held(asked).await
+    }
+
+    /// What follows a write is an act: a model call or a command. If the ledger's word is old, this process
+    /// may have been frozen since, and a successor may have done that act already.
+    async fn still_held(&self, mut asked: Instant) -> Result<(), Halt> {
+        while asked.elapsed() > self.trust_for {
+            asked = Instant::now();
+            persist(|| self.ledger.confirm(&self.lease)).await?;
+        }
         Ok(())
     }
 
@@ -134,7 +155,9 @@ impl Journal for LeasedJournal {
     async fn take_mail(&self) -> Result<(), Halt> {
         let _writing = self.writing.lock().await;
         if self.has_mail.swap(false, Relaxed) {
+            let asked = Instant::now();
             self.fold(&persist(|| self.ledger.take_mail(&self.lease, self.last_seq.load(Relaxed))).await?);
+            self.still_held(asked).await?;
         }
         Ok(())
     }

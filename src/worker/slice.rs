@@ -20,7 +20,7 @@ pub(super) async fn run(
 ) -> Result<Release, Halt> {
     let agent = workshop.agents.agent(&work.agent, work.model.as_deref()).map_err(Halt::Failed)?;
     let files = Arc::new(Files::new(workshop, work, agent.clone()));
-    let journal = LeasedJournal::load(&workshop.ledger, work, files.clone()).await?;
+    let journal = LeasedJournal::load(workshop, work, files.clone()).await?;
 
     let mut tools = tool::workspace_tools(files.clone(), agent.sandbox.shell_effect(), &agent.tools);
     tools.extend(gateway::tools(
@@ -40,6 +40,11 @@ pub(super) async fn run(
 
     let turn = async {
         inherit_call(workshop, work, &journal, &files).await?;
+        let next_call = journal.conversation().open_calls().next().map(|open| open.call.name.clone());
+        if work.was_interrupted && next_call.as_deref() == Some(tool::EDIT_FILE) {
+            // It may have been made already, and only on the last snapshot's files is it safe to repeat.
+            files.discard().await;
+        }
         if work.repo.is_some()
             && work.workspace.as_ref().is_none_or(|workspace| workspace.head == workspace.base)
         {

@@ -42,8 +42,6 @@ struct State {
     /// As the ledger has it.
     recorded: Option<WorkspaceState>,
     has_processes: bool,
-    /// A lost call has left the folder in a state that must not be kept.
-    must_reset: bool,
     opened: Option<Opened>,
 }
 
@@ -60,12 +58,8 @@ struct Opened {
 
 impl Files {
     pub(super) fn new(workshop: &Workshop, work: &Assignment, agent: Arc<AgentSetup>) -> Self {
-        let state = State {
-            recorded: work.workspace.clone(),
-            has_processes: work.has_processes,
-            must_reset: false,
-            opened: None,
-        };
+        let state =
+            State { recorded: work.workspace.clone(), has_processes: work.has_processes, opened: None };
         Self {
             ledger: workshop.ledger.clone(),
             host: workshop.host.clone(),
@@ -93,13 +87,13 @@ impl Files {
         Ok(true)
     }
 
-    /// Gives up all changes since the last snapshot.
+    /// Gives up all changes since the last snapshot, and the background processes with them.
     pub(super) async fn discard(&self) {
         let mut state = self.state.lock().await;
         if let (Some(opened), Some(recorded)) = (state.opened.take(), &mut state.recorded) {
             recorded.head = opened.folder.head().clone();
         }
-        state.must_reset = true;
+        state.has_processes = false;
     }
 
     /// The changes since the last snapshot, which the caller must store or else end the slice; and
@@ -194,7 +188,7 @@ impl Files {
         };
         state.recorded = Some(recorded.clone());
 
-        let keeps_processes = was_here && state.has_processes && !std::mem::take(&mut state.must_reset);
+        let keeps_processes = was_here && state.has_processes;
         let check = LeaseCheck::new(ledger, host, lease, keeps_processes);
         let mode = match reattach {
             Some(folder) => check.rejoin(folder).await.map(|()| Open::Reattach(folder.to_owned()))?,
