@@ -1,6 +1,7 @@
 //! A durable task runtime for AI agents.
 
 mod api;
+mod cli;
 mod client;
 mod config;
 mod daemon;

@@ -1,33 +1,59 @@
 //! The `longhaul` command: reads the arguments and hands over to the daemon, the shim or the CLI.
 
 use std::{
+    ffi::OsString,
     io::{IsTerminal, stderr},
     process::ExitCode,
 };
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand, error::ErrorKind};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
+    cli::{self, Exit, Screen},
+    client::{Address, stop_pipe},
     config::{Location, ServeFlags, Settings},
-    daemon, sandbox,
+    daemon::{self, USUAL_ADDRESS, doctor},
+    sandbox::{self, SandboxSettings},
 };
 
 /// A durable task runtime for AI agents: a task goes in, a checked and reviewed branch comes out.
 #[derive(Parser)]
-#[command(name = "longhaul", version)]
+#[command(name = "longhaul", version, after_help = "Wherever an id is wanted, its first digits will do.")]
 struct Arguments {
-    #[command(flatten)]
-    location: Location,
     #[command(subcommand)]
     command: Command,
+    /// Print JSON, one value to a line, and ask nothing
+    #[arg(long, global = true, help_heading = "Options of every command")]
+    json: bool,
+    #[command(flatten, next_help_heading = "Options of every command")]
+    location: Location,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// See the whole way of a task, with a scripted model and no key
+    Demo,
+    #[command(flatten)]
+    Client(cli::Command),
     /// Run the daemon: the HTTP API and the workers
-    Serve(ServeFlags),
+    Serve {
+        #[command(flatten)]
+        flags: ServeFlags,
+        /// Leave the terminal's session, so that its signals do not arrive here
+        #[arg(long, hide = true)]
+        own_session: bool,
+    },
+    /// Check the settings, the tools and the keys
+    Doctor(ServeFlags),
+}
+
+/// What the variables say of a daemon that is started with no flags.
+#[derive(Parser)]
+struct Unflagged {
+    #[command(flatten)]
+    flags: ServeFlags,
 }
 
 /// Runs the `longhaul` command with this process's arguments.
@@ -39,23 +65,97 @@ pub fn main() -> ExitCode {
     {
         return sandbox::run_shim(dir.as_ref());
     }
-    run(Arguments::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
-}
-
-fn run(Arguments { location, command }: Arguments) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = match command {
-        Command::Serve(flags) => {
-            start_logging();
-            runtime.block_on(daemon::serve(Settings::load(&location, &flags)?)).map(|()| ExitCode::SUCCESS)
+    let Arguments { command, json, location } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(help)
+            if !help.use_stderr() || help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            help.exit()
+        }
+        Err(error) => {
+            Screen::new(false, String::new()).fail(&usage_error(&error));
+            return Exit::Usage.into();
         }
     };
-    // A thread may be blocked on a disk or a terminal, and nothing that it does is needed now.
-    runtime.shutdown_background();
-    outcome
+    let screen = Screen::new(json, as_typed(&location));
+    let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+        let outcome = runtime.block_on(run(command, &location, &screen));
+        // A thread may be blocked on a disk or a terminal, and nothing that it does is needed now.
+        runtime.shutdown_background();
+        outcome
+    });
+    let exit = outcome.unwrap_or_else(|error| {
+        screen.fail(&format!("{error:#}"));
+        Exit::Failure
+    });
+    exit.into()
+}
+
+async fn run(command: Command, location: &Location, screen: &Screen) -> Result<Exit> {
+    match command {
+        Command::Serve { flags, own_session } => {
+            if own_session {
+                nix::unistd::setsid().context("cannot leave the terminal's session")?;
+            }
+            start_logging();
+            let settings = Settings::load(location, &flags)?;
+            if let Err(error) = stop_pipe::obey(&settings.data_dir()) {
+                tracing::warn!(%error, "`longhaul stop` cannot reach this daemon");
+            }
+            daemon::serve(settings).await.map(|()| Exit::Success)
+        }
+        Command::Doctor(flags) => {
+            Ok(cli::doctor::report(doctor::examine(Settings::load(location, &flags)).await, screen))
+        }
+        Command::Demo => {
+            let fault = doctor::try_sandbox(&SandboxSettings::default()).await.err();
+            Ok(cli::demo::run(fault.map(|fault| format!("{fault:#}")), screen).await?)
+        }
+        Command::Client(command) => {
+            let Unflagged { flags } = Unflagged::try_parse_from(["longhaul"])
+                .map_err(|error| anyhow::anyhow!("in a LONGHAUL_ variable: {}", usage_error(&error)))?;
+            let settings = Settings::load(location, &flags)?;
+            let address =
+                Address::from_environment(settings.data_dir(), settings.listen.unwrap_or(USUAL_ADDRESS))?;
+            Ok(cli::run(command, address, &serve_arguments(&settings), screen).await?)
+        }
+    }
+}
+
+/// The paths are absolute, as a daemon in the background does not keep the working folder.
+fn serve_arguments(settings: &Settings) -> Vec<OsString> {
+    let mut arguments =
+        ["serve", "--own-session", "--role", "all", "--data-dir"].map(OsString::from).to_vec();
+    arguments.push(settings.data_dir().0.into());
+    arguments.extend(settings.file.iter().flat_map(|file| ["--config".into(), file.into()]));
+    arguments
+}
+
+/// The start of a command that reaches the same daemon from this shell.
+fn as_typed(location: &Location) -> String {
+    let mut words = vec![std::env::args_os().next().unwrap_or_else(|| "longhaul".into())];
+    let flags = [
+        ("--config", "LONGHAUL_CONFIG", &location.config),
+        ("--data-dir", "LONGHAUL_DATA_DIR", &location.data_dir),
+    ];
+    for (flag, variable, path) in flags {
+        if let Some(path) =
+            path.as_ref().filter(|path| std::env::var_os(variable).is_none_or(|set| set != **path))
+        {
+            words.extend([flag.into(), path.into()]);
+        }
+    }
+    let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+    shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
+}
+
+/// clap's message and its tips, without the usage that it puts after them.
+fn usage_error(error: &clap::Error) -> String {
+    let whole = error.to_string();
+    let parts = whole.trim_start_matches("error: ").split("\n\n");
+    let parts =
+        parts.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
+    parts.map(str::trim).collect::<Vec<_>>().join("; ")
 }
 
 fn start_logging() {

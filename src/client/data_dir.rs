@@ -1,6 +1,11 @@
 //! The files through which a daemon and the commands on its machine find each other.
 
-use std::path::PathBuf;
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct DataDir(pub(crate) PathBuf);
@@ -12,6 +17,15 @@ impl DataDir {
         Self(own.unwrap_or_else(|| "/var/lib".into()).join("longhaul"))
     }
 
+    /// Others may pass through the folder, as Postgres must when the daemon is root, but read nothing in it.
+    pub(crate) fn create(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.0)?;
+        if fs::read_dir(&self.0)?.next().is_none() {
+            fs::set_permissions(&self.0, Permissions::from_mode(0o711))?;
+        }
+        Ok(())
+    }
+
     /// Holds the admin token, unless the environment gives one.
     pub(crate) fn admin_token(&self) -> PathBuf {
         self.0.join("admin-token")
@@ -20,5 +34,19 @@ impl DataDir {
     /// Holds the address of the API that last started on this folder.
     pub(crate) fn url(&self) -> PathBuf {
         self.0.join("url")
+    }
+
+    /// What a daemon that was started in the background prints.
+    pub(crate) fn log(&self) -> PathBuf {
+        self.0.join("daemon.log")
+    }
+
+    /// Locked by the command that is starting a daemon.
+    pub(crate) fn start_lock(&self) -> PathBuf {
+        self.0.join("start.lock")
+    }
+
+    pub(super) fn stop_pipe(&self) -> PathBuf {
+        self.0.join("stop")
     }
 }

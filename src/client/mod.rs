@@ -1,5 +1,23 @@
 //! The typed HTTP client, and how it finds a daemon on this machine.
 
+mod address;
 mod data_dir;
+mod error;
+mod lookup;
+mod routes;
+pub(crate) mod stop_pipe;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod transport;
 
-pub(crate) use self::data_dir::DataDir;
+pub(crate) use self::{
+    address::Address,
+    data_dir::DataDir,
+    error::ClientError,
+    lookup::Reviewable,
+    timeline::{Moment, Timeline},
+    transport::Client,
+};
+
+type Result<T, E = ClientError> = std::result::Result<T, E>;

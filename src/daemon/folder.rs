@@ -1,9 +1,9 @@
 //! The data folder: its permissions, its admin token, and this host's part of it.
 
 use std::{
-    fs::{self, DirBuilder, Permissions},
+    fs::{self, DirBuilder},
     io::Write,
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::DirBuilderExt,
     path::PathBuf,
 };
 
@@ -15,13 +15,9 @@ use crate::{client::DataDir, config::Settings, ledger::generate_secret, worker::
 
 const MIN_TOKEN_CHARS: usize = 16;
 
-/// Others may pass through the folder, as Postgres must when the daemon is root, but read nothing in it.
-pub(super) fn prepare(DataDir(dir): &DataDir) -> Result<()> {
+pub(super) fn prepare(folder @ DataDir(dir): &DataDir) -> Result<()> {
     let make = || {
-        fs::create_dir_all(dir)?;
-        if fs::read_dir(dir)?.next().is_none() {
-            fs::set_permissions(dir, Permissions::from_mode(0o711))?;
-        }
+        folder.create()?;
         DirBuilder::new().recursive(true).mode(0o700).create(dir.join("host"))
     };
     make().with_context(|| format!("cannot use the data folder {}", dir.display()))

@@ -2,6 +2,7 @@
 
 mod agents;
 mod database;
+pub(crate) mod doctor;
 mod folder;
 mod postgres;
 
@@ -31,7 +32,7 @@ use crate::{
     worker::{self, Host, Workshop},
 };
 
-const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7373);
+pub(crate) const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7373);
 /// How long a stopping daemon waits for requests under way, and then for its connections to close.
 const LINGER: Duration = Duration::from_secs(2);
 

@@ -13,12 +13,8 @@ const SUPPORTED: RangeInclusive<u32> = 15..=18;
 const SUGGESTED: u32 = 17;
 
 /// The folder that holds `postgres` and `initdb`. Blocks.
-pub(crate) fn find_binaries() -> Result<PathBuf> {
-    find(None)
-}
-
 /// An existing cluster can be run only by its own major version.
-pub(super) fn find(major: Option<u32>) -> Result<PathBuf> {
+pub(crate) fn find(major: Option<u32>) -> Result<PathBuf> {
     let chosen = env::var_os("LONGHAUL_PG_BIN").filter(|folder| !folder.is_empty());
     choose(chosen.map(PathBuf::from), usual_folders(), major)
 }

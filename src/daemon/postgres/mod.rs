@@ -28,7 +28,7 @@ use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub(crate) use self::binaries::find_binaries;
+pub(crate) use self::binaries::find as find_binaries;
 use self::{cluster::Cluster, process::Process};
 
 const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);

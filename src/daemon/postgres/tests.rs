@@ -251,7 +251,7 @@ async fn only_root_needs_another_account_and_a_folder_that_it_can_reach() {
 #[test]
 fn binaries_are_found_through_links_and_by_version() {
     let temp = TempDir::new().unwrap();
-    let real = find_binaries().unwrap();
+    let real = find_binaries(None).unwrap();
     let (linked, lone) = (temp.path().join("linked"), temp.path().join("lone"));
     for folder in [&linked, &lone] {
         fs::create_dir(folder).unwrap();

@@ -1,0 +1,98 @@
+//! The commands. Each has a file that talks to the daemon; `view` holds what they show.
+//!
+//! All that reaches the terminal goes through [`text::Text`], which lets no control character pass.
+
+mod checkout;
+pub(crate) mod demo;
+pub(crate) mod doctor;
+mod error;
+mod follow;
+mod inbox;
+mod local_daemon;
+mod logs;
+mod prompt;
+mod review;
+mod run;
+mod screen;
+mod task;
+mod text;
+mod token;
+mod view;
+mod wait;
+
+use std::{ffi::OsString, process::ExitCode};
+
+pub(crate) use self::{error::CliError, screen::Screen};
+use crate::client::{Address, Client};
+
+type Result<T, E = CliError> = std::result::Result<T, E>;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Give an agent a task, and follow it to a branch
+    Run(run::Arguments),
+    /// List all that needs a person
+    Inbox,
+    /// Show a submission, and approve it or send it back
+    Review(review::Arguments),
+    /// List, show, follow and steer tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Approve, deny or reconcile the calls that tasks wait on
+    #[command(subcommand)]
+    Wait(wait::Command),
+    /// Print a task's transcript and lifecycle in full
+    Logs(logs::Arguments),
+    /// Issue, list and revoke API tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Start a daemon in the background, unless one answers
+    Start,
+    /// Stop the daemon of the data folder; its tasks go on when it starts again
+    Stop {
+        /// Do not wait for the steps under way
+        #[arg(long)]
+        now: bool,
+    },
+}
+
+/// How a command ends when nothing went wrong with the command itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    Failure = 1,
+    Usage = 2,
+    AwaitsReview = 3,
+    Blocked = 4,
+    Cancelled = 5,
+    Detached = 130,
+    ClosedPipe = 141,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// `serve` holds the arguments with which this program becomes a daemon in the background.
+pub(crate) async fn run(
+    command: Command,
+    address: Address,
+    serve: &[OsString],
+    screen: &Screen,
+) -> Result<Exit> {
+    let client = &Client::new(address, screen::say_delayed)?;
+    match command {
+        Command::Run(arguments) => run::run(arguments, serve, client, screen).await,
+        Command::Inbox => inbox::run(client, screen).await,
+        Command::Review(arguments) => review::run(arguments, client, screen).await,
+        Command::Task(command) => task::run(command, client, screen).await,
+        Command::Wait(command) => wait::run(command, client, screen).await,
+        Command::Logs(arguments) => logs::run(arguments, client, screen).await,
+        Command::Token(command) => token::run(command, client, screen).await,
+        Command::Start => local_daemon::start(serve, client, screen).await,
+        Command::Stop { now } => local_daemon::stop(now, client.address(), screen).await,
+    }
+    .map_err(|error| error.with_remedy(client.address(), screen.program()))
+}

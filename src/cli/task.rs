@@ -1,0 +1,87 @@
+//! `longhaul task`.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::IntoEnumIterator;
+
+use super::{
+    Exit, Result, Screen, follow,
+    text::{Text, Tone},
+    view,
+};
+use crate::{
+    client::Client,
+    domain::{TaskQuery, TaskStatus, short},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List tasks, newest first
+    List {
+        /// Only those of this project
+        #[arg(long)]
+        project: Option<String>,
+        /// Only those with this status
+        #[arg(long, ignore_case = true, value_parser = word::<TaskStatus>())]
+        status: Option<TaskStatus>,
+        /// How many to list, up to 500
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: u16,
+        /// Go on from an earlier list's `next_cursor`
+        #[arg(long)]
+        cursor: Option<String>,
+    },
+    /// Show a task, and what it needs next
+    Show { task: String },
+    /// Follow a task from its start, as `run` does
+    Follow { task: String },
+    /// Start a PLANNED task
+    Start { task: String },
+    /// Tell the agent something; a task in review or BLOCKED goes back to it
+    Guide { task: String, text: String },
+    /// Go on from whatever left a task BLOCKED
+    Retry { task: String },
+    /// End a task for good
+    Cancel { task: String },
+}
+
+/// Parses one of the API's words, and lists them in the help.
+pub(super) fn word<T>() -> impl TypedValueParser<Value = T>
+where
+    T: IntoEnumIterator + Into<&'static str> + std::str::FromStr<Err = strum::ParseError>,
+    T: Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::iter().map(Into::<&'static str>::into)).try_map(|word| word.parse::<T>())
+}
+
+pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> Result<Exit> {
+    let id = async |prefix: &str| client.find_task(prefix).await.map(|task| task.id);
+    let (task, done) = match command {
+        Command::List { project, status, limit, cursor } => {
+            let page = client
+                .tasks(&TaskQuery { project, status, prefix: None, limit: Some(limit), cursor })
+                .await?;
+            screen.show(&page, &view::task::list(&page, screen.width()));
+            return Ok(Exit::Success);
+        }
+        Command::Show { task } => {
+            let task = client.find_task(&task).await?;
+            screen.show(&task, view::task::detail(&task).end().append(follow::outcome(&task, screen).await));
+            return Ok(Exit::Success);
+        }
+        Command::Follow { task } => {
+            return follow::run(&client.find_task(&task).await?, client, screen).await;
+        }
+        Command::Start { task } => (client.start_task(id(&task).await?).await?, "Started"),
+        Command::Guide { task, text } => {
+            (client.guide_task(id(&task).await?, text).await?, "Sent guidance to")
+        }
+        Command::Retry { task } => (client.retry_task(id(&task).await?).await?, "Retrying"),
+        Command::Cancel { task } => (client.cancel_task(id(&task).await?).await?, "Cancelled"),
+    };
+    let mut text = Text::of(Tone::Plain, format_args!("{done} task {}: {}", short(task.id), task.title));
+    if !task.status.is_finished() {
+        text.append(view::task::follow_command(task.id, screen.program()));
+    }
+    screen.show(&task, &text);
+    Ok(Exit::Success)
+}

@@ -1,0 +1,251 @@
+//! A task as it happens, in brief.
+
+use console::truncate_str;
+
+use super::{counted, head, review::gate_mark, tail, task::model_label, wait};
+use crate::{
+    cli::text::{Text, Tone, Tone::*},
+    domain::{
+        Answer, Call, Event, Gate, GateStatus, Happened, InputSource, InvocationId, Reason, ReasonCode, Said,
+        Task, TaskStatus, Verdict, WaitRequest, call_line, short,
+    },
+};
+
+const SUBMIT: &str = "harness_submission_request";
+
+pub(in crate::cli) struct Progress {
+    width: usize,
+    repair_rounds: u16,
+    has_checks: bool,
+    model: Option<String>,
+    status: TaskStatus,
+    reason: Option<Reason>,
+    round: u16,
+    running_gate: Option<String>,
+    /// The calls of the latest reply that have no result yet.
+    calls: Vec<Call>,
+    /// The call that the last lines are about.
+    shown_call: Option<InvocationId>,
+    /// The text of the reply that is being written, and the part of it that is on the screen.
+    heard: String,
+    shown: String,
+}
+
+pub(in crate::cli) fn lost() -> Text {
+    Text::of(Warn, "! The daemon does not answer. Nothing is lost; waiting for it to come back.")
+}
+
+impl Progress {
+    pub(in crate::cli) fn new(task: &Task, width: Option<usize>) -> Self {
+        Self {
+            width: width.unwrap_or(200).max(40),
+            repair_rounds: task.contract.repair_rounds,
+            has_checks: !task.contract.checks.is_empty(),
+            model: task.model.clone().filter(|model| model.contains(':')),
+            status: TaskStatus::Planned,
+            reason: None,
+            round: 0,
+            running_gate: None,
+            calls: Vec::new(),
+            shown_call: None,
+            heard: String::new(),
+            shown: String::new(),
+        }
+    }
+
+    /// What is under way; `None` while text is streaming, which shows that by itself.
+    pub(in crate::cli) fn doing(&self) -> Option<String> {
+        let doing = match (&self.running_gate, &self.reason, self.calls.first()) {
+            _ if !self.shown.is_empty() => return None,
+            (Some(gate), ..) => format!("Checking {gate}"),
+            (_, Some(reason), _) => reason.message.clone(),
+            (_, _, Some(call)) => format!("Running {}", call.tool),
+            _ if self.status == TaskStatus::Planned => "Waiting to start".to_owned(),
+            _ => "Working (Ctrl-C detaches)".to_owned(),
+        };
+        Some(doing)
+    }
+
+    pub(in crate::cli) fn delta(&mut self, more: &str) -> Text {
+        self.heard.push_str(more);
+        self.write_up_to(&self.heard.clone())
+    }
+
+    /// Ends the line of a reply that is being written, so that something else can be shown.
+    pub(in crate::cli) fn interrupt(&mut self) -> Text {
+        let mut text = Text::new();
+        self.heard.clear();
+        if !std::mem::take(&mut self.shown).is_empty() {
+            text.end();
+        }
+        text
+    }
+
+    /// Deltas can be dropped, so a reply that does not continue what is shown is written again.
+    fn write_up_to(&mut self, reply: &str) -> Text {
+        let reply = reply.trim().replace("\r\n", "\n");
+        let mut text = if reply.starts_with(&self.shown) { Text::new() } else { self.interrupt() };
+        if reply.len() > self.shown.len() {
+            if self.shown.is_empty() {
+                text.end().add(Plain, "● ");
+            }
+            text.flow(2, Plain, &reply[self.shown.len()..]);
+            self.shown = reply;
+        }
+        text
+    }
+
+    pub(in crate::cli) fn entry(&mut self, said: &Said) -> Text {
+        let mut text = match said {
+            Said::Reply { text: reply, .. } => self.write_up_to(reply),
+            _ => Text::new(),
+        };
+        text.append(self.interrupt());
+        match said {
+            Said::Input { source: InputSource::Guidance | InputSource::Message, text: input } => {
+                text.append(self.item(Accent, '›', input.trim()));
+            }
+            Said::Input { .. }
+            | Said::Snapshot { .. }
+            | Said::WaitAnswered { answer: Answer::Process, .. } => {}
+            Said::Reply { model, calls, .. } => {
+                let earlier = self.model.replace(model.clone());
+                let (tone, label) = model_label(model);
+                if earlier.as_ref() != Some(model) && (earlier.is_some() || tone != Plain) {
+                    text.append(self.item(Warn, '!', &format!("The replies come from {label}")));
+                }
+                self.calls.clone_from(calls);
+            }
+            Said::CallStarted { call_id, .. } => drop(text.append(self.call(*call_id))),
+            Said::CallLost { call_id } => {
+                text.append(self.call(*call_id))
+                    .append(self.under(Warn, "Lost in a crash; its changes are undone."));
+            }
+            Said::CallEnded { call_id, text: output, is_error } => {
+                text.append(self.call(*call_id));
+                let ended: Vec<_> = self.calls.extract_if(.., |call| call.id == *call_id).collect();
+                for call in &ended {
+                    text.append(self.result(call, output, *is_error));
+                }
+            }
+            Said::WaitOpened { request, .. } => {
+                let why = match request {
+                    WaitRequest::Approval(_) => "Needs approval",
+                    WaitRequest::Reconciliation(_) => "Its result is unknown",
+                    WaitRequest::Process { .. } => "Still running; the task waits for it",
+                };
+                text.append(self.call(request.invocation())).append(self.under(Warn, why));
+            }
+            Said::WaitAnswered { answer, .. } => {
+                let (tone, words) = wait::answer(answer);
+                text.append(self.under(tone, &words));
+            }
+            Said::Notice { text: notice } => drop(text.append(self.item(Warn, '!', notice))),
+        }
+        text
+    }
+
+    /// `failed` is the gate that the event is about, if that did not pass.
+    pub(in crate::cli) fn event(&mut self, event: &Event, failed: Option<&Gate>) -> Text {
+        let by = event.actor.as_deref().unwrap_or("the daemon");
+        let (tone, mark, line) = match &event.happened {
+            Happened::TaskChanged { status, reason } => {
+                let before = std::mem::replace(&mut self.status, *status);
+                self.reason.clone_from(reason);
+                self.running_gate = None;
+                match (before, status, reason) {
+                    (_, _, Some(Reason { code: ReasonCode::Retrying, message })) => {
+                        (Warn, '!', message.clone())
+                    }
+                    (TaskStatus::InReview, TaskStatus::Active, _) if event.actor.is_none() => {
+                        self.round += 1;
+                        let (round, rounds) = (self.round, self.repair_rounds);
+                        (Warn, '↻', format!("Sent back to the agent: repair round {round} of {rounds}"))
+                    }
+                    (TaskStatus::InReview | TaskStatus::Blocked, TaskStatus::Active, _) => {
+                        self.round = 0;
+                        (Warn, '↻', format!("Sent back to the agent by {by}"))
+                    }
+                    _ => return Text::new(),
+                }
+            }
+            Happened::Submitted { commit, .. } => {
+                let next = if self.has_checks { "; the daemon checks a clean checkout of it" } else { "" };
+                (Accent, '◆', format!("Committed as {}{next}", short(commit)))
+            }
+            Happened::GateChanged { name, status, .. } => return self.gate(name, *status, failed),
+            Happened::Reviewed { verdict: Verdict::Approved, .. } => (Good, '◆', format!("Approved by {by}")),
+            Happened::LeaseRevoked { worker } => {
+                (Warn, '!', format!("The worker {worker} is gone; the task goes on from its last step"))
+            }
+            _ => return Text::new(),
+        };
+        self.item(tone, mark, &line)
+    }
+
+    fn gate(&mut self, name: &str, status: GateStatus, failed: Option<&Gate>) -> Text {
+        let mut text = Text::new();
+        self.running_gate = (status == GateStatus::Running).then(|| name.to_owned());
+        if !matches!(status, GateStatus::Pending | GateStatus::Running) {
+            let (tone, mark) = gate_mark(status);
+            text.add(tone, format_args!("  {mark} {status} ")).line(Plain, name);
+        }
+        if let Some(gate) = failed {
+            text.block(4, Faint, &self.fit(&tail(&gate.output, 10)));
+        }
+        text
+    }
+
+    fn item(&mut self, tone: Tone, mark: char, lines: &str) -> Text {
+        let mut text = self.interrupt();
+        self.shown_call = None;
+        text.end().add(tone, format_args!("{mark} ")).hanging(2, tone, lines);
+        text
+    }
+
+    /// The line that names a call, unless the last lines are about it already.
+    fn call(&mut self, id: InvocationId) -> Text {
+        let mut text = Text::new();
+        let Some(call) = self.calls.iter().find(|call| call.id == id) else { return text };
+        if self.shown_call.replace(id) != Some(id) {
+            let line = call_line(&call.tool, &call.arguments);
+            let (tool, about) = line.split_once(' ').unwrap_or((&line, ""));
+            let tool = if tool == SUBMIT { "submit" } else { tool };
+            let about = truncate_str(about, self.width.saturating_sub(tool.len() + 3).max(20), "…");
+            text.end().add(Accent, "● ").add(Strong, tool).line(Plain, format_args!(" {about}"));
+        }
+        text
+    }
+
+    fn result(&self, call: &Call, output: &str, is_error: bool) -> Text {
+        let tone = if is_error { Bad } else { Faint };
+        match (call.tool.as_str(), is_error) {
+            (SUBMIT, false) => Text::new(),
+            ("read_file", false) => self.under(tone, &counted(output.lines().count(), "line")),
+            ("edit_file", false) => {
+                let mut text = Text::new();
+                for (tone, sign, name) in [(Bad, '-', "old_string"), (Good, '+', "new_string")] {
+                    let lines = self.fit(&head(call.arguments[name].as_str().unwrap_or_default(), 6));
+                    for line in lines.lines() {
+                        text.line(tone, format_args!("  {sign} {line}"));
+                    }
+                }
+                text
+            }
+            ("shell" | "process_output", _) => self.under(tone, &tail(output, 5)),
+            _ => self.under(tone, &head(output, 3)),
+        }
+    }
+
+    fn under(&self, tone: Tone, lines: &str) -> Text {
+        let mut text = Text::new();
+        text.add(Faint, "  └ ").hanging(4, tone, &self.fit(lines));
+        text
+    }
+
+    /// Cuts each line to the terminal's width, so that a result stays short.
+    fn fit(&self, lines: &str) -> String {
+        let fit = |line: &str| truncate_str(&line.replace('\t', "    "), self.width - 4, "…").into_owned();
+        lines.lines().map(fit).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,168 @@
+//! Tasks: the list, one in detail, and what to do next about one.
+
+use super::{ago, commands, counted, review};
+use crate::{
+    cli::text::{Text, Tone, Tone::*},
+    domain::{DEFAULT_AGENT, DEFAULT_PROJECT, Page, ReasonCode, Task, TaskId, TaskStatus, Usage, short},
+};
+
+pub(super) fn tone(status: TaskStatus) -> Tone {
+    match status {
+        TaskStatus::Planned | TaskStatus::Cancelled => Faint,
+        TaskStatus::Active => Accent,
+        TaskStatus::Waiting | TaskStatus::InReview => Warn,
+        TaskStatus::Blocked => Bad,
+        TaskStatus::Done => Good,
+    }
+}
+
+pub(in crate::cli) fn list(page: &Page<Task>, width: Option<usize>) -> Text {
+    if page.items.is_empty() {
+        return Text::of(Plain, "No tasks.");
+    }
+    let row = |task: &Task| {
+        [
+            (Accent, short(task.id)),
+            (tone(task.status), task.status.to_string()),
+            (Faint, ago(task.updated_at)),
+            (Plain, task.project.clone()),
+            (Plain, task.title.clone()),
+        ]
+    };
+    let mut text = Text::table(
+        ["ID", "STATUS", "SINCE", "PROJECT", "TITLE"],
+        page.items.iter().map(row).collect(),
+        width,
+    );
+    if let Some(cursor) = &page.next_cursor {
+        text.line(Faint, format_args!("For older tasks, add --cursor {cursor}"));
+    }
+    text
+}
+
+/// `model` is `provider:name`.
+pub(super) fn model_label(model: &str) -> (Tone, String) {
+    if model.starts_with("scripted:") {
+        (Warn, format!("{model} (a script of fixed replies, not a real model)"))
+    } else {
+        (Plain, model.to_owned())
+    }
+}
+
+pub(in crate::cli) fn heading(task: &Task) -> Text {
+    let mut text = Text::new();
+    text.add(Strong, "Task ").add(Accent, short(task.id)).line(Strong, format_args!("  {}", task.title));
+    let repo =
+        task.repo.as_ref().map_or("none; the workspace starts empty".to_owned(), |repo| match repo.start() {
+            Some(commit) if commit.len() == 40 && hex::decode(commit).is_ok() => {
+                format!("{} at {}", repo.url, short(commit))
+            }
+            Some(name) => format!("{} at {name}", repo.url),
+            None => repo.url.clone(),
+        });
+    text.field("repo", Plain, repo);
+    for (label, value, usual) in
+        [("project", &task.project, DEFAULT_PROJECT), ("agent", &task.agent, DEFAULT_AGENT)]
+    {
+        if value != usual {
+            text.field(label, Plain, value);
+        }
+    }
+    if let Some((tone, label)) = task.model.as_deref().map(model_label) {
+        text.field("model", tone, label);
+    }
+    for check in &task.contract.checks {
+        text.field("check", Plain, &check.run);
+    }
+    if task.contract.checks.is_empty() {
+        text.field("check", Warn, "none, so nothing tests the agent's claims");
+    }
+    text
+}
+
+pub(in crate::cli) fn detail(task: &Task) -> Text {
+    let mut text = heading(task);
+    text.field("review", Plain, if task.contract.review { "required" } else { "not required" });
+    if task.priority != 0 {
+        text.field("priority", Plain, task.priority);
+    }
+    text.field("filed", Plain, format_args!("{} by {}", ago(task.created_at), task.created_by));
+    text.field("used", Plain, usage(task.usage)).field("id", Plain, task.id);
+    if task.goal != task.title {
+        text.field("goal", Plain, &task.goal);
+    }
+    text
+}
+
+fn usage(usage: Usage) -> String {
+    let about = if usage.estimated { "about " } else { "" };
+    let price = usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
+    let steps = counted(usage.steps.try_into().unwrap_or_default(), "step");
+    format!("{steps}, {about}{} tokens in and {} out{price}", usage.input_tokens, usage.output_tokens)
+}
+
+pub(in crate::cli) fn follow_command(task: TaskId, program: &str) -> Text {
+    commands(program, &[("follow", format!("task follow {}", short(task)))])
+}
+
+pub(in crate::cli) fn detached(task: &Task, program: &str) -> Text {
+    let mut text = Text::new();
+    text.end()
+        .line(Plain, "Detached. The task goes on without you.")
+        .append(follow_command(task.id, program));
+    text.append(commands(program, &[("cancel", format!("task cancel {}", short(task.id)))]));
+    text
+}
+
+/// `is_here`: the working folder is in the task's repository.
+pub(in crate::cli) fn outcome(task: &Task, is_here: bool, program: &str) -> Text {
+    if task.status == TaskStatus::Done {
+        return done(task, is_here, program);
+    }
+    let (id, mut text) = (short(task.id), Text::new());
+    text.add(tone(task.status), task.status);
+    match &task.reason {
+        Some(reason) => text.add(Plain, "  ").hanging(2, Plain, &reason.message),
+        None => text.line(Plain, "  The agent is working."),
+    };
+    let next = match (task.status, task.reason.as_ref().map(|reason| reason.code), task.submission_id) {
+        (TaskStatus::Cancelled, ..) => Text::new(),
+        (TaskStatus::Planned, ..) => commands(program, &[("start", format!("task start {id}"))]),
+        (TaskStatus::Blocked, ..) => commands(
+            program,
+            &[
+                ("logs", format!("logs {id}")),
+                ("retry", format!("task retry {id}")),
+                ("guide", format!("task guide {id} 'TEXT'")),
+                ("cancel", format!("task cancel {id}")),
+            ],
+        ),
+        (_, Some(ReasonCode::AwaitingReview), Some(submission)) => {
+            text.append(commands(program, &[("look", format!("review {}", short(submission)))]));
+            review::commands(submission, program)
+        }
+        _ => follow_command(task.id, program),
+    };
+    text.append(next);
+    text
+}
+
+fn done(task: &Task, is_here: bool, program: &str) -> Text {
+    let mut text = Text::new();
+    text.add(Good, "✓ DONE  ");
+    let (Some(branch), Some(repo)) = (&task.branch, &task.repo) else {
+        text.line(Plain, "There is no repository, so the work is only in the submission.");
+        text.append(commands(program, &[("look", format!("review {}", short(task.id)))]));
+        return text;
+    };
+    text.add(Plain, "The work is on the branch ").line(Strong, branch);
+    let url = shlex::try_quote(&repo.url).unwrap_or_default();
+    let git = if is_here || !repo.url.starts_with('/') { "git".to_owned() } else { format!("git -C {url}") };
+    let mut tip = branch.as_str();
+    if !repo.url.starts_with('/') {
+        text.append(commands(&git, &[("fetch", format!("fetch {url} {branch}"))]));
+        tip = "FETCH_HEAD";
+    }
+    text.append(commands(&git, &[("look", format!("show {tip}")), ("merge", format!("merge {tip}"))]));
+    text
+}

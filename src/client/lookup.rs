@@ -1,0 +1,66 @@
+//! Finds the one record whose id starts with what a person typed.
+
+use super::{Client, ClientError, Result};
+use crate::domain::{Submission, SubmissionQuery, Task, TaskQuery, Token, Wait, WaitQuery, ids_from};
+
+/// Enough to show that a prefix is ambiguous.
+const LIMIT: Option<u16> = Some(2);
+
+pub(crate) enum Reviewable {
+    Task(Box<Task>),
+    Submission(Box<Submission>),
+}
+
+impl Client {
+    pub(crate) async fn find_task(&self, prefix: &str) -> Result<Task> {
+        let query = TaskQuery { prefix: digits("task", prefix)?, limit: LIMIT, ..TaskQuery::default() };
+        only("task", prefix, self.tasks(&query).await?.items, |task| task.id.to_string())
+    }
+
+    pub(crate) async fn find_wait(&self, prefix: &str) -> Result<Wait> {
+        let query = WaitQuery { prefix: digits("wait", prefix)?, limit: LIMIT, ..WaitQuery::default() };
+        only("wait", prefix, self.waits(&query).await?.items, |wait| wait.id.to_string())
+    }
+
+    pub(crate) async fn find_token(&self, prefix: &str) -> Result<Token> {
+        let ids = ids_from(digits("token", prefix)?.as_deref()).ok();
+        let mut tokens = self.tokens().await?;
+        tokens.retain(|token| ids.as_ref().is_some_and(|ids| ids.contains(&token.id.0)));
+        only("token", prefix, tokens, |token| token.id.to_string())
+    }
+
+    pub(crate) async fn find_reviewable(&self, typed: &str) -> Result<Reviewable> {
+        const NOUN: &str = "task or submission";
+        let prefix = digits(NOUN, typed)?;
+        let tasks =
+            self.tasks(&TaskQuery { prefix: prefix.clone(), limit: LIMIT, ..TaskQuery::default() }).await?;
+        let submissions =
+            self.submissions(&SubmissionQuery { prefix, limit: LIMIT, task: None, cursor: None }).await?;
+        let mut found = tasks.map(|task| Reviewable::Task(task.into())).items;
+        found.extend(submissions.map(|submission| Reviewable::Submission(submission.into())).items);
+        only(NOUN, typed, found, |found| match found {
+            Reviewable::Task(task) => task.id.to_string(),
+            Reviewable::Submission(submission) => submission.id.to_string(),
+        })
+    }
+}
+
+/// An empty prefix, as from a shell variable that is not set, must not pick whatever record there is.
+fn digits(noun: &'static str, prefix: &str) -> Result<Option<String>> {
+    if prefix.starts_with(|c: char| c.is_ascii_hexdigit()) && ids_from(Some(prefix)).is_ok() {
+        return Ok(Some(prefix.to_owned()));
+    }
+    Err(ClientError::UnknownId { noun, prefix: prefix.to_owned() })
+}
+
+fn only<T>(noun: &'static str, prefix: &str, mut found: Vec<T>, id: impl Fn(&T) -> String) -> Result<T> {
+    let prefix = prefix.to_owned();
+    if let [first, second, ..] = &found[..] {
+        return Err(ClientError::AmbiguousId {
+            noun,
+            prefix,
+            examples: format!("{} and {}", id(first), id(second)),
+        });
+    }
+    found.pop().ok_or(ClientError::UnknownId { noun, prefix })
+}

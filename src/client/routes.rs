@@ -1,0 +1,131 @@
+//! One method for each route.
+
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::{Client, Result};
+use crate::domain::{
+    Guidance, InboxItem, IssuedToken, NewAnswer, NewReview, NewTask, NewToken, Page, PageQuery, SessionId,
+    Submission, SubmissionId, SubmissionQuery, Task, TaskId, TaskQuery, Token, TokenId, TranscriptEntry,
+    Wait, WaitId, WaitQuery, WaitStatus,
+};
+
+const LARGEST_PAGE: Option<u16> = Some(500);
+
+impl Client {
+    pub(crate) async fn create_task(&self, new: &NewTask) -> Result<Task> {
+        self.post("/v1/tasks", new).await
+    }
+
+    pub(crate) async fn task(&self, id: TaskId) -> Result<Task> {
+        self.get(&format!("/v1/tasks/{id}"), &()).await
+    }
+
+    pub(crate) async fn tasks(&self, query: &TaskQuery) -> Result<Page<Task>> {
+        self.get("/v1/tasks", query).await
+    }
+
+    pub(crate) async fn start_task(&self, id: TaskId) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/start"), &json!({})).await
+    }
+
+    pub(crate) async fn guide_task(&self, id: TaskId, text: String) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/guidance"), &Guidance { text }).await
+    }
+
+    pub(crate) async fn retry_task(&self, id: TaskId) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/retry"), &json!({})).await
+    }
+
+    pub(crate) async fn cancel_task(&self, id: TaskId) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/cancel"), &json!({})).await
+    }
+
+    pub(crate) async fn inbox(&self) -> Result<Vec<InboxItem>> {
+        self.every("/v1/inbox", None).await
+    }
+
+    pub(crate) async fn wait(&self, id: WaitId) -> Result<Wait> {
+        self.get(&format!("/v1/waits/{id}"), &()).await
+    }
+
+    pub(super) async fn waits(&self, query: &WaitQuery) -> Result<Page<Wait>> {
+        self.get("/v1/waits", query).await
+    }
+
+    pub(crate) async fn all_waits(
+        &self,
+        task: Option<TaskId>,
+        status: Option<WaitStatus>,
+    ) -> Result<Vec<Wait>> {
+        let query = |cursor| WaitQuery { task, status, prefix: None, limit: LARGEST_PAGE, cursor };
+        all_pages(None, async |cursor| self.waits(&query(cursor)).await).await
+    }
+
+    pub(crate) async fn answer_wait(&self, id: WaitId, answer: &NewAnswer) -> Result<Wait> {
+        self.post(&format!("/v1/waits/{id}/answer"), answer).await
+    }
+
+    pub(crate) async fn submission(&self, id: SubmissionId) -> Result<Submission> {
+        self.get(&format!("/v1/submissions/{id}"), &()).await
+    }
+
+    pub(super) async fn submissions(&self, query: &SubmissionQuery) -> Result<Page<Submission>> {
+        self.get("/v1/submissions", query).await
+    }
+
+    pub(crate) async fn diff(&self, id: SubmissionId) -> Result<String> {
+        let patch = self.fetch(Method::GET, &format!("/v1/submissions/{id}/diff"), |request| request).await?;
+        Ok(String::from_utf8_lossy(&patch).into_owned())
+    }
+
+    pub(crate) async fn review(&self, id: SubmissionId, review: &NewReview) -> Result<Submission> {
+        self.post(&format!("/v1/submissions/{id}/reviews"), review).await
+    }
+
+    /// The entries after position `after`. Those of a type that this version does not know are `None`.
+    pub(super) async fn transcript(
+        &self,
+        session: SessionId,
+        after: i32,
+    ) -> Result<Vec<Option<TranscriptEntry>>> {
+        let entries =
+            self.every(&format!("/v1/sessions/{session}/transcript"), Some(after.to_string())).await?;
+        Ok(entries.into_iter().map(|entry| serde_json::from_value(entry).ok()).collect())
+    }
+
+    /// It is sent once: this route takes no idempotency key, and a second try could issue a second token.
+    pub(crate) async fn create_token(&self, new: &NewToken) -> Result<IssuedToken> {
+        let issued =
+            self.without_retries().fetch(Method::POST, "/v1/tokens", |request| request.json(new)).await?;
+        Ok(serde_json::from_slice(&issued)?)
+    }
+
+    pub(crate) async fn tokens(&self) -> Result<Vec<Token>> {
+        self.every("/v1/tokens", None).await
+    }
+
+    pub(crate) async fn revoke_token(&self, id: TokenId) -> Result<()> {
+        self.fetch(Method::DELETE, &format!("/v1/tokens/{id}"), |request| request).await.map(drop)
+    }
+
+    async fn every<T: DeserializeOwned>(&self, path: &str, from: Option<String>) -> Result<Vec<T>> {
+        all_pages(from, async |cursor| self.get(path, &PageQuery { limit: LARGEST_PAGE, cursor }).await).await
+    }
+}
+
+async fn all_pages<T>(
+    mut cursor: Option<String>,
+    read: impl AsyncFn(Option<String>) -> Result<Page<T>>,
+) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    loop {
+        let page = read(cursor).await?;
+        items.extend(page.items);
+        cursor = page.next_cursor;
+        if cursor.is_none() {
+            return Ok(items);
+        }
+    }
+}
