@@ -11,9 +11,11 @@ export PATH="$PATH:$tools/bin"
 
 # Prints the folder of a Postgres server of version 15 to 18.
 postgres_bin() {
-  local initdb
-  for initdb in "${LONGHAUL_PG_BIN:-/none}/initdb" /usr/lib/postgresql/*/bin/initdb /usr/pgsql-*/bin/initdb \
-    "$tools/bin/initdb" $(type -ap initdb); do
+  local initdb candidates=(/usr/lib/postgresql/*/bin/initdb /usr/pgsql-*/bin/initdb "$tools/bin/initdb")
+  while read -r initdb; do candidates+=("$initdb"); done < <(type -ap initdb)
+  # As in longhaul itself, a folder that is named is the only one tried.
+  [ -z "${LONGHAUL_PG_BIN:-}" ] || candidates=("$LONGHAUL_PG_BIN/initdb")
+  for initdb in "${candidates[@]}"; do
     if [ -x "$initdb" ] && "$initdb" --version | grep -qE '\) 1[5-8]'; then
       dirname "$(realpath "$initdb")"
       return

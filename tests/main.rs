@@ -3,6 +3,7 @@
 mod agent;
 mod api;
 mod approvals;
+mod cli;
 mod forks;
 mod layout;
 mod serve;
