@@ -13,7 +13,8 @@ use super::{
 use crate::{
     client::{Client, Moment, Timeline},
     domain::{
-        Event, Gate, GateStatus, Happened, ReasonCode, SubmissionStatus, Task, TaskStatus, WaitId, WaitStatus,
+        Event, GateStatus, Happened, ReasonCode, Submission, SubmissionStatus, Task, TaskStatus, WaitId,
+        WaitStatus,
     },
 };
 
@@ -81,14 +82,14 @@ impl<'a> Follower<'a> {
             match self.timeline.next().await? {
                 Moment::Entry(entry) => screen.show(&entry, &self.progress.entry(&entry.said)),
                 Moment::Event(event) => {
-                    let gate = self.failed_gate(&event).await?;
-                    screen.show(&event, &self.progress.event(&event, gate.as_ref()));
+                    let submission = self.submission_of(&event).await?;
+                    screen.show(&event, &self.progress.event(&event, submission.as_ref()));
                 }
                 Moment::Delta(delta) if screen.is_live() => screen.print(&self.progress.delta(&delta.text)),
                 Moment::Delta(_) => {}
-                Moment::Lost(_) => {
+                Moment::Lost(cause) => {
                     screen.print(&self.progress.interrupt());
-                    screen.note(&view::progress::lost());
+                    screen.note(&view::progress::lost(&cause));
                 }
                 Moment::Now(task) => {
                     if !self.raise_waits(&task).await? {
@@ -103,18 +104,15 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// An event says that a gate did not pass, and the submission says why.
-    async fn failed_gate(&self, event: &Event) -> Result<Option<Gate>> {
-        let Happened::GateChanged {
-            submission_id,
-            name,
-            status: status @ (GateStatus::Failed | GateStatus::Error),
-        } = &event.happened
-        else {
-            return Ok(None);
-        };
-        let gates = self.client.submission(*submission_id).await?.gates;
-        Ok(gates.into_iter().find(|gate| gate.name == *name && gate.status == *status))
+    /// An event does not say what a submission changes or why its gate did not pass.
+    async fn submission_of(&self, event: &Event) -> Result<Option<Submission>> {
+        match event.happened {
+            Happened::Submitted { submission_id, .. }
+            | Happened::GateChanged {
+                submission_id, status: GateStatus::Failed | GateStatus::Error, ..
+            } => Ok(Some(self.client.submission(submission_id).await?)),
+            _ => Ok(None),
+        }
     }
 
     /// Returns false if the user quits.

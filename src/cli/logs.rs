@@ -20,7 +20,7 @@ pub(super) async fn run(arguments: Arguments, client: &Client, screen: &Screen) 
             Moment::Event(event) => screen.show(&event, &log.event(&event)),
             Moment::Now(task) if task.status.is_finished() || !arguments.follow => return Ok(Exit::Success),
             Moment::Now(_) | Moment::Delta(_) => {}
-            Moment::Lost(_) if arguments.follow => screen.note(&view::progress::lost()),
+            Moment::Lost(cause) if arguments.follow => screen.note(&view::progress::lost(&cause)),
             Moment::Lost(error) => return Err(error.into()),
         }
     }

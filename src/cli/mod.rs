@@ -14,6 +14,7 @@ mod prompt;
 mod review;
 mod run;
 mod screen;
+mod spinner;
 mod task;
 mod text;
 mod token;

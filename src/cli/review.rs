@@ -45,32 +45,30 @@ pub(super) async fn run(arguments: Arguments, client: &Client, screen: &Screen) 
             arguments.approve.then_some(NewReview { verdict: Verdict::Approved, comment: arguments.comment })
         }
     };
+    // A task's id does not say which submission is meant, so that one is shown before any verdict.
     if given.is_none() || !(was_named || screen.is_json()) {
         show(&task, &submission, client, screen).await?;
     }
     let is_open = submission.status == SubmissionStatus::AwaitingReview;
-    let reviewed = match given {
-        Some(review) => Some(client.review(submission.id, &review).await?),
-        None if is_open && screen.can_ask() => {
-            match prompt::unless_interrupted(ask(&submission, client, screen), screen).await? {
-                Some(Asked::Answered(reviewed)) => Some(reviewed),
-                Some(Asked::Moot) => return Ok(Exit::Success),
-                Some(Asked::Quit) | None => None,
-            }
-        }
-        None => None,
+    let decide = async {
+        let reviewed = match given {
+            Some(review) => client.review(submission.id, &review).await?,
+            None if !is_open => return Ok(Exit::Success),
+            None if !screen.can_ask() => return Ok(leave_open(&submission, screen)),
+            None => match ask(&submission, client, screen).await? {
+                Asked::Answered(reviewed) => reviewed,
+                Asked::Moot => return Ok(Exit::Success),
+                Asked::Quit => return Ok(leave_open(&submission, screen)),
+            },
+        };
+        report(&reviewed, client, screen).await
     };
-    if (is_open || reviewed.is_some()) && (screen.can_ask() || !was_named || reviewed.is_none()) {
-        screen.print(Text::new().end());
-    }
-    match reviewed {
-        Some(reviewed) => report(&reviewed, client, screen).await,
-        None if is_open => {
-            screen.print(&view::review::commands(submission.id, screen.program()));
-            Ok(Exit::Success)
-        }
-        None => Ok(Exit::Success),
-    }
+    Ok(prompt::unless_interrupted(decide, screen).await?.unwrap_or(Exit::Detached))
+}
+
+fn leave_open(submission: &Submission, screen: &Screen) -> Exit {
+    screen.print(Text::new().end().append(view::review::commands(submission.id, screen.program())));
+    Exit::Success
 }
 
 pub(super) async fn show(
@@ -124,7 +122,7 @@ pub(super) async fn ask(
 
 /// Says what came of a verdict. After an approval that is the delivery, so it waits for that.
 async fn report(reviewed: &Submission, client: &Client, screen: &Screen) -> Result<Exit> {
-    screen.print(&view::review::recorded(reviewed));
+    screen.print(Text::new().end().append(view::review::recorded(reviewed)));
     let mut task = client.task(reviewed.task_id).await?;
     while task.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Delivering) {
         screen.busy("Delivering");

@@ -3,15 +3,14 @@
 use std::{
     cell::RefCell,
     io::{self, IsTerminal, Write},
-    time::Duration,
 };
 
 use console::Term;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
 use super::{
     Exit,
+    spinner::Spinner,
     text::{Text, Tone, is_steering},
 };
 use crate::client::ClientError;
@@ -19,13 +18,12 @@ use crate::client::ClientError;
 pub(crate) struct Screen {
     json: bool,
     program: String,
-    spinner: RefCell<Option<ProgressBar>>,
+    spinner: RefCell<Option<Spinner>>,
 }
 
 impl Screen {
     /// `program` is what the user must type to reach the same daemon, such as `longhaul --data-dir DIR`.
     pub(crate) fn new(json: bool, program: String) -> Self {
-        console::set_colors_enabled(has_colour(&io::stdout()));
         Self { json, program, spinner: RefCell::default() }
     }
 
@@ -84,29 +82,16 @@ impl Screen {
 
     /// Shows that something is under way, until the next output.
     pub(super) fn busy(&self, doing: &str) {
-        if !self.is_live() || is_dumb() {
-            return;
+        let is_shown = self.spinner.borrow().as_ref().is_some_and(|spinner| spinner.doing == doing);
+        if self.is_live() && !is_dumb() && !is_shown {
+            self.rest();
+            self.spinner.replace(Some(Spinner::start(doing, has_colour(&io::stdout()))));
         }
-        let mut message = Text::new();
-        let room = self.width().unwrap_or(80).saturating_sub(10);
-        message.add(Tone::Plain, doing);
-        let message = console::truncate_str(&message.render(false), room, "…").into_owned();
-        let mut spinner = self.spinner.borrow_mut();
-        let spinner = spinner.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
-            let spinner = ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout());
-            spinner.set_style(
-                style.unwrap_or_else(|_| ProgressStyle::default_spinner()).tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "),
-            );
-            spinner.enable_steady_tick(Duration::from_millis(100));
-            spinner
-        });
-        spinner.set_message(message);
     }
 
-    pub(super) fn rest(&self) {
+    fn rest(&self) {
         if let Some(spinner) = self.spinner.take() {
-            spinner.finish_and_clear();
+            spinner.finish();
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    domain::{TaskQuery, TaskStatus, short},
+    domain::{Fork, TaskQuery, TaskStatus, short},
 };
 
 #[derive(clap::Subcommand)]
@@ -40,6 +40,25 @@ pub(crate) enum Command {
     Guide { task: String, text: String },
     /// Go on from whatever left a task BLOCKED
     Retry { task: String },
+    /// File a new task that goes on from a step of this one
+    Fork {
+        task: String,
+        /// How many steps to keep; 0 keeps only the goal [default: all that are finished]
+        #[arg(long, value_name = "N")]
+        step: Option<u32>,
+        /// Heard before the first new step
+        #[arg(long, value_name = "TEXT")]
+        guidance: Option<String>,
+        /// A model from the settings, or PROVIDER:MODEL
+        #[arg(long)]
+        model: Option<String>,
+        /// An agent from the settings
+        #[arg(long)]
+        agent: Option<String>,
+        /// The new task's title
+        #[arg(long)]
+        title: Option<String>,
+    },
     /// End a task for good
     Cancel { task: String },
 }
@@ -76,6 +95,10 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
             (client.guide_task(id(&task).await?, text).await?, "Sent guidance to")
         }
         Command::Retry { task } => (client.retry_task(id(&task).await?).await?, "Retrying"),
+        Command::Fork { task, step, guidance, model, agent, title } => {
+            let fork = Fork { step, guidance, agent, model, title, start: None };
+            (client.fork_task(id(&task).await?, &fork).await?, "Forked as")
+        }
         Command::Cancel { task } => (client.cancel_task(id(&task).await?).await?, "Cancelled"),
     };
     let mut text = Text::of(Tone::Plain, format_args!("{done} task {}: {}", short(task.id), task.title));

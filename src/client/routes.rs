@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::{Client, Result};
 use crate::domain::{
-    Guidance, InboxItem, IssuedToken, NewAnswer, NewReview, NewTask, NewToken, Page, PageQuery, SessionId,
-    Submission, SubmissionId, SubmissionQuery, Task, TaskId, TaskQuery, Token, TokenId, TranscriptEntry,
-    Wait, WaitId, WaitQuery, WaitStatus,
+    Fork, Guidance, InboxItem, IssuedToken, NewAnswer, NewReview, NewTask, NewToken, Page, PageQuery,
+    SessionId, Submission, SubmissionId, SubmissionQuery, Task, TaskId, TaskQuery, Token, TokenId,
+    TranscriptEntry, Wait, WaitId, WaitQuery, WaitStatus,
 };
 
 const LARGEST_PAGE: Option<u16> = Some(500);
@@ -40,6 +40,10 @@ impl Client {
 
     pub(crate) async fn cancel_task(&self, id: TaskId) -> Result<Task> {
         self.post(&format!("/v1/tasks/{id}/cancel"), &json!({})).await
+    }
+
+    pub(crate) async fn fork_task(&self, id: TaskId, fork: &Fork) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/fork"), fork).await
     }
 
     pub(crate) async fn inbox(&self) -> Result<Vec<InboxItem>> {

@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn a_denied_call_never_runs_and_a_granted_one_is_not_asked_about_again() {
     let long = format!("echo one >> ran.txt\n# {}end", "x".repeat(300));
-    let world = World::scripted(vec![shell("touch denied.txt"), shell(&long), shell(&long), submit()]).await;
+    let world = World::scripted(vec![shell("touch denied.txt"), shell(&long), shell(&long), hand_in()]).await;
     let (repo, daemon) = (world.repo(BUGGY), world.configure(ASKS_FOR_SHELL).daemon().await);
     let user = User::of(&daemon);
     let run = Job::start(user.command(&["run", "Fix it", "--no-review"]).current_dir(&repo.path));
@@ -30,7 +30,7 @@ async fn a_denied_call_never_runs_and_a_granted_one_is_not_asked_about_again() {
 
 #[tokio::test]
 async fn a_call_whose_result_was_lost_is_reconciled() {
-    let world = World::scripted(vec![shell("sleep 600"), submit()]).await;
+    let world = World::scripted(vec![shell("sleep 600"), hand_in()]).await;
     let daemon = world.daemon().await;
     let user = User::of(&daemon);
     let run = user.start(&["run", "Deploy", "--no-review"]);
@@ -49,7 +49,7 @@ async fn a_call_whose_result_was_lost_is_reconciled() {
 
 #[tokio::test]
 async fn a_verdict_on_an_earlier_submission_does_not_land_on_a_later_one() {
-    let world = World::scripted(vec![submit(), fix(), submit()]).await;
+    let world = World::scripted(vec![hand_in(), fix(), hand_in()]).await;
     let daemon = world.daemon().await;
     let user = User::of(&daemon);
     let first = user.run(&["run", "Fix it"]).await;

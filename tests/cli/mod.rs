@@ -4,24 +4,20 @@ mod answering;
 mod demo;
 mod housekeeping;
 mod running;
-mod shell;
 mod terminal;
+mod user;
 
-use self::shell::{Ended, Job, User};
+use self::user::{Ended, Job, User};
 use crate::support::*;
 
 const BUGGY: &[(&str, &str)] = &[("answer.txt", "41\n"), ("sub/keep", "")];
 const ASKS_FOR_SHELL: &str = "approval = { mode = 'risk', tools = ['shell'] }";
 
 fn fix() -> Answer {
-    Answer::call("write_file", json!({"path": "answer.txt", "content": "42\n"}))
+    write("answer.txt", "42\n")
 }
 
-fn shell(command: &str) -> Answer {
-    Answer::call("shell", json!({"command": command}))
-}
-
-fn submit() -> Answer {
+fn hand_in() -> Answer {
     let claim = json!({"summary": "Fixed it.", "evidence": ["I looked."], "known_gaps": ["No docs."], "risks": ["Few."]});
     Answer::call("harness_submission_request", claim)
 }

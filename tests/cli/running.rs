@@ -10,7 +10,7 @@ const CHECK: &str = "grep -qx 42 answer.txt || { echo \"got $(cat answer.txt)\";
 
 #[tokio::test]
 async fn with_only_a_key_run_starts_a_daemon_and_the_task_ends_as_a_branch() {
-    let provider = FakeProvider::scripted(vec![Answer::text("All tests pass."), fix(), submit()]);
+    let provider = FakeProvider::scripted(vec![Answer::text("All tests pass."), fix(), hand_in()]);
     let user = User::new().with("OPENAI_API_KEY", "a-key").with("OPENAI_BASE_URL", provider.base_url());
     let repo = Repo::create(user.path("repo"), BUGGY);
 
@@ -18,6 +18,7 @@ async fn with_only_a_key_run_starts_a_daemon_and_the_task_ends_as_a_branch() {
 
     let progress = [
         "All tests pass.",
+        "(no files changed)",
         "FAILED",
         "got 41",
         "repair round 1 of 3",
@@ -86,7 +87,7 @@ async fn a_daemon_that_cannot_start_says_why_through_run() {
 
 #[tokio::test]
 async fn d7_uncommitted_changes_are_left_alone_and_the_user_is_told() {
-    let world = World::scripted(vec![fix(), submit()]).await;
+    let world = World::scripted(vec![fix(), hand_in()]).await;
     let (repo, daemon) = (world.repo(BUGGY), world.daemon().await);
     repo.write(&[("staged.txt", "staged\n")]);
     repo.git(&["add", "staged.txt"]);
@@ -108,7 +109,7 @@ async fn d7_uncommitted_changes_are_left_alone_and_the_user_is_told() {
 
 #[tokio::test]
 async fn a_task_starts_from_the_head_of_wherever_the_user_is() {
-    let world = World::scripted(vec![fix(), submit()]).await;
+    let world = World::scripted(vec![fix(), hand_in()]).await;
     let (repo, daemon) = (world.repo(BUGGY), world.daemon().await);
     let user = User::of(&daemon);
     repo.git(&["worktree", "add", "--quiet", "--detach", "../linked"]);
@@ -130,7 +131,7 @@ async fn a_task_starts_from_the_head_of_wherever_the_user_is() {
 
 #[tokio::test]
 async fn a_goal_is_the_same_from_a_file_or_stdin_with_a_bom_or_crlf() {
-    let world = World::scripted(vec![submit()]).await;
+    let world = World::scripted(vec![hand_in()]).await;
     let daemon = world.daemon().await;
     let user = User::of(&daemon);
     fs::write(user.path("goal.md"), "\u{feff}Fix it\r\n\r\nWell.\r\n").unwrap();
@@ -145,7 +146,7 @@ async fn a_goal_is_the_same_from_a_file_or_stdin_with_a_bom_or_crlf() {
 
 #[tokio::test]
 async fn a_blocked_task_ends_run_with_its_own_code_and_can_be_retried_and_cancelled() {
-    let world = World::new(FakeProvider::in_order(vec![Answer::error(401, "bad key"), submit()])).await;
+    let world = World::new(FakeProvider::in_order(vec![Answer::error(401, "bad key"), hand_in()])).await;
     let daemon = world.daemon().await;
     let user = User::of(&daemon);
 
@@ -162,7 +163,7 @@ async fn a_blocked_task_ends_run_with_its_own_code_and_can_be_retried_and_cancel
 #[tokio::test]
 async fn logs_f_goes_on_across_a_restart_with_no_gap_and_no_repeat() {
     let hold = Hold::new();
-    let world = World::scripted(vec![fix(), submit().held(&hold)]).await;
+    let world = World::scripted(vec![fix(), hand_in().held(&hold)]).await;
     let (repo, mut daemon) = (world.repo(BUGGY), world.daemon().await);
     // The daemon comes back on another port, which its data folder gives.
     let user = User::new()
@@ -223,4 +224,22 @@ async fn nothing_from_an_agent_a_tool_or_a_repository_can_steer_the_terminal() {
             assert!(!stdout.contains(['\x1b', '\x07', '\u{9b}', '\r', '\u{202e}']), "{command:?} {stdout:?}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_task_is_forked_and_guided_by_its_prefix() {
+    let world = World::scripted(vec![fix(), hand_in(), hand_in()]).await;
+    let daemon = world.daemon().await;
+    let user = User::of(&daemon);
+    let task = daemon.api.file(json!({"goal": "Fix it"})).await;
+    daemon.api.task_reaches(&task, "awaiting_review").await;
+
+    let fork = ["task", "fork", &id(&task)[..8], "--step", "1", "--guidance", "Think again.", "--json"];
+    let fork = user.run(&fork).await.json();
+    daemon.api.task_reaches(&fork, "awaiting_review").await;
+    let guided = user.run(&["task", "guide", &id(&fork)[..8], "Once more."]).await;
+
+    let story =
+        ["write_file", "Forked from", "Think again.", "Sent back to the agent by admin", "Once more."];
+    assert_in_order(user.take_offer(guided.exit(0), "follow").await.exit(3), &story);
 }

@@ -9,7 +9,7 @@ async fn run_asks_in_place_and_what_was_typed_ahead_answers_nothing() {
     let hold = Hold::new();
     let first = Answer::text("Let me try.").and_call("shell", json!({"command": "touch denied.txt"}));
     let world =
-        World::scripted(vec![first.held(&hold), submit(), shell("echo 42 > answer.txt"), submit()]).await;
+        World::scripted(vec![first.held(&hold), hand_in(), shell("echo 42 > answer.txt"), hand_in()]).await;
     let (repo, daemon) = (world.repo(BUGGY), world.configure(ASKS_FOR_SHELL).daemon().await);
     let user = User::of(&daemon);
     let run = Job::on_terminal(user.command(&["run", "Fix it", "--repo", repo.path.to_str().unwrap()]));
@@ -41,7 +41,7 @@ async fn run_asks_in_place_and_what_was_typed_ahead_answers_nothing() {
 
 #[tokio::test]
 async fn a_question_goes_when_it_is_answered_elsewhere_and_ctrl_c_at_one_detaches() {
-    let world = World::scripted(vec![shell("true"), submit()]).await;
+    let world = World::scripted(vec![shell("true"), hand_in()]).await;
     let daemon = world.configure(ASKS_FOR_SHELL).daemon().await;
     let user = User::of(&daemon).with("NO_COLOR", 1);
     let run = Job::on_terminal(user.command(&["run", "Fix it"]));

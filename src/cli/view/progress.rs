@@ -2,12 +2,19 @@
 
 use console::truncate_str;
 
-use super::{counted, head, review::gate_mark, tail, task::model_label, wait};
+use super::{
+    counted, head,
+    review::{self, gate_mark},
+    tail,
+    task::model_label,
+    wait,
+};
 use crate::{
     cli::text::{Text, Tone, Tone::*},
+    client::ClientError,
     domain::{
         Answer, Call, Event, Gate, GateStatus, Happened, InputSource, InvocationId, Reason, ReasonCode, Said,
-        Task, TaskStatus, Verdict, WaitRequest, call_line, short,
+        Submission, Task, TaskStatus, Verdict, WaitRequest, call_line, short,
     },
 };
 
@@ -31,8 +38,11 @@ pub(in crate::cli) struct Progress {
     shown: String,
 }
 
-pub(in crate::cli) fn lost() -> Text {
-    Text::of(Warn, "! The daemon does not answer. Nothing is lost; waiting for it to come back.")
+pub(in crate::cli) fn lost(cause: &ClientError) -> Text {
+    let mut text =
+        Text::of(Warn, "! The daemon does not answer. Nothing is lost; waiting for it to come back.");
+    text.block(2, Faint, &cause.to_string());
+    text
 }
 
 impl Progress {
@@ -145,8 +155,8 @@ impl Progress {
         text
     }
 
-    /// `failed` is the gate that the event is about, if that did not pass.
-    pub(in crate::cli) fn event(&mut self, event: &Event, failed: Option<&Gate>) -> Text {
+    /// `submission` comes with the event that made it, and with those of its gates that did not pass.
+    pub(in crate::cli) fn event(&mut self, event: &Event, submission: Option<&Submission>) -> Text {
         let by = event.actor.as_deref().unwrap_or("the daemon");
         let (tone, mark, line) = match &event.happened {
             Happened::TaskChanged { status, reason } => {
@@ -170,10 +180,23 @@ impl Progress {
                 }
             }
             Happened::Submitted { commit, .. } => {
+                let is_empty = submission.is_some_and(|submission| submission.files.is_empty());
+                let size = submission.map(review::size).unwrap_or_default();
                 let next = if self.has_checks { "; the daemon checks a clean checkout of it" } else { "" };
-                (Accent, '◆', format!("Committed as {}{next}", short(commit)))
+                (
+                    if is_empty { Warn } else { Accent },
+                    '◆',
+                    format!("Committed as {} ({size}){next}", short(commit)),
+                )
             }
-            Happened::GateChanged { name, status, .. } => return self.gate(name, *status, failed),
+            Happened::GateChanged { name, status, .. } => {
+                let mut gates = submission.iter().flat_map(|submission| &submission.gates);
+                return self.gate(
+                    name,
+                    *status,
+                    gates.find(|gate| gate.name == *name && gate.status == *status),
+                );
+            }
             Happened::Reviewed { verdict: Verdict::Approved, .. } => (Good, '◆', format!("Approved by {by}")),
             Happened::LeaseRevoked { worker } => {
                 (Warn, '!', format!("The worker {worker} is gone; the task goes on from its last step"))
@@ -208,9 +231,13 @@ impl Progress {
         let mut text = Text::new();
         let Some(call) = self.calls.iter().find(|call| call.id == id) else { return text };
         if self.shown_call.replace(id) != Some(id) {
-            let line = call_line(&call.tool, &call.arguments);
-            let (tool, about) = line.split_once(' ').unwrap_or((&line, ""));
-            let tool = if tool == SUBMIT { "submit" } else { tool };
+            if call.tool == SUBMIT {
+                let summary = call.arguments["summary"].as_str().unwrap_or_default().trim();
+                text.end().add(Accent, "● ").add(Strong, "submit ").hanging(2, Plain, &head(summary, 8));
+                return text;
+            }
+            let (tool, line) = (&call.tool, call_line("", &call.arguments));
+            let about = if line == "{}" { "" } else { &line };
             let about = truncate_str(about, self.width.saturating_sub(tool.len() + 3).max(20), "…");
             text.end().add(Accent, "● ").add(Strong, tool).line(Plain, format_args!(" {about}"));
         }

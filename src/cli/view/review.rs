@@ -72,7 +72,7 @@ fn observations(submission: &Submission) -> Text {
     text
 }
 
-fn size(submission: &Submission) -> String {
+pub(super) fn size(submission: &Submission) -> String {
     let files = &submission.files;
     if files.is_empty() {
         return "no files changed".to_owned();

@@ -83,6 +83,9 @@ pub(in crate::cli) fn heading(task: &Task) -> Text {
 pub(in crate::cli) fn detail(task: &Task) -> Text {
     let mut text = heading(task);
     text.field("review", Plain, if task.contract.review { "required" } else { "not required" });
+    if let Some(old) = task.forked_from {
+        text.field("fork of", Plain, short(old));
+    }
     if task.priority != 0 {
         text.field("priority", Plain, task.priority);
     }
