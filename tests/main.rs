@@ -9,5 +9,6 @@ mod layout;
 mod serve;
 mod steering;
 mod streams;
+mod faults;
 mod support;
 mod way_of_a_task;
