@@ -10,7 +10,10 @@ use super::{
 use crate::support::*;
 
 fn long_build() -> String {
-    format!("echo before | tee -a notes.txt; {}; echo after | tee -a notes.txt; exit 7", mark_and_block("build"))
+    format!(
+        "echo before | tee -a notes.txt; {}; echo after | tee -a notes.txt; exit 7",
+        mark_and_block("build")
+    )
 }
 
 async fn building() -> Scene {
@@ -31,8 +34,10 @@ async fn a_restarted_daemon_attaches_to_the_running_command() {
 
     daemon.kill();
     let daemon = scene.daemon("a").await;
-    until("the work is taken up again", async || (execution(&daemon.api, &task).await["slices"] == 2).then_some(()))
-        .await;
+    until("the work is taken up again", async || {
+        (execution(&daemon.api, &task).await["slices"] == 2).then_some(())
+    })
+    .await;
     scene.outside.release();
 
     assert_built_once(&scene, &daemon, &task).await;
@@ -121,7 +126,8 @@ async fn a_background_command_is_awaited_across_a_restart_and_its_files_are_kept
 #[tokio::test]
 async fn a_background_process_from_before_a_restart_is_stopped_before_the_submission() {
     let hold = Hold::new();
-    let server = format!("trap 'echo stopped >> notes.txt; exit' TERM; sleep 600 & {}; wait", mark("serving"));
+    let server =
+        format!("trap 'echo stopped >> notes.txt; exit' TERM; sleep 600 & {}; wait", mark("serving"));
     let scene = Scene::scripted(vec![background(server), submit().held(&hold)]).await;
     let (mut daemon, task) = scene.begin().await;
     scene.outside.has_marks(1).await;

@@ -14,7 +14,8 @@ async fn begin_draining(scene: &Scene, daemon: &Daemon) {
 }
 
 async fn asking(hold: &Hold) -> (Scene, Daemon, Value) {
-    let scene = Scene::scripted(vec![growing_edit().held(hold), submit()]).await.worker("drain_timeout", "10m");
+    let scene =
+        Scene::scripted(vec![growing_edit().held(hold), submit()]).await.worker("drain_timeout", "10m");
     let (daemon, task) = scene.begin().await;
     scene.world.provider.wait_for_request(1).await;
     (scene, daemon, task)
@@ -40,7 +41,9 @@ async fn sigterm_finishes_and_records_the_model_call_under_way_and_makes_no_othe
 #[tokio::test]
 async fn sigterm_hands_over_a_running_command_and_a_running_check_without_waiting_for_them() {
     let blocking = format!("{}; echo ran >> notes.txt", mark_and_block("run"));
-    for (command, check, notes) in [(&*blocking, "true", "start\nran\n"), ("touch new", &*blocking, "start\n")] {
+    for (command, check, notes) in
+        [(&*blocking, "true", "start\nran\n"), ("touch new", &*blocking, "start\n")]
+    {
         let scene = Scene::scripted(vec![shell(command), submit()]).await.worker("drain_timeout", "10m");
         let (mut daemon, task) = scene.begin_under(json!({"checks": [{"name": "test", "run": check}]})).await;
         scene.outside.has_marks(1).await;
@@ -81,6 +84,9 @@ async fn a_drain_gives_up_on_a_model_call_after_its_timeout() {
     daemon.signal(SIGTERM);
 
     assert_eq!(daemon.exited().await.code(), Some(0));
-    assert_eq!(scene.count("select count(*) from executions where status = 'READY' and crashes = 0").await, 1);
+    assert_eq!(
+        scene.count("select count(*) from executions where status = 'READY' and crashes = 0").await,
+        1
+    );
     assert_eq!(scene.delivered_notes(&scene.daemon("a").await, &task).await, "start\nedited\n");
 }

@@ -66,7 +66,10 @@ async fn retry_runs_a_lost_outside_call_once_more_on_restored_files() {
     let (scene, notes, calls) = reconcile_after_a_reboot("RETRY").await;
 
     assert_eq!(scene.results()[1], "whole\n[exit code 0]");
-    assert_eq!((&*notes, each(&calls, "status")), ("start\nedited\nhalf\nwhole\n", vec!["FAILED", "SUCCEEDED"]));
+    assert_eq!(
+        (&*notes, each(&calls, "status")),
+        ("start\nedited\nhalf\nwhole\n", vec!["FAILED", "SUCCEEDED"])
+    );
     assert_eq!(scene.outside.marks(), ["deploy", "deploy"]);
 }
 
@@ -176,14 +179,20 @@ async fn a_contract_that_calls_the_shell_repeatable_runs_it_again_on_restored_fi
 #[tokio::test]
 async fn l16_a_task_does_not_complete_until_its_unknown_call_is_reconciled() {
     let scene = deploying().await;
-    let (daemon, task) = scene.begin().await;
-    let daemon = reboot(&scene, daemon, 1).await;
+    let (mut daemon, task) = scene.begin().await;
+    scene.outside.has_marks(1).await;
+    scene.power_off(&mut daemon).await;
+    // The execution fails for want of a key, so that the next one can get past the open question.
+    let mut keyless = scene.serve("a");
+    keyless.env("LONGHAUL__MODELS__MAIN__API_KEY_ENV", "UNSET");
+    Daemon::start(keyless, scene.world.dir()).await.api.task_reaches(&task, "agent_unavailable").await;
+    let daemon = scene.daemon("a").await;
     let (api, wait) = (&daemon.api, question(&daemon.api, &task).await);
 
-    api.post(&format!("/v1/executions/{}/cancel", text(&wait["execution_id"])), json!({})).await.ok();
     api.tell(&task, "retry").await.ok();
     api.task_reaches(&task, "IN_REVIEW").await;
-    // Deliveries are claimed oldest first, so this one's shows that the first was passed over.
+    // Deliveries are claimed oldest first, so a later task's shows that this one was passed over.
+    scene.outside.release();
     api.task_reaches(&api.file(scene.task()).await, "DONE").await;
 
     assert_eq!(api.task(&task).await["reason"]["code"], "reconciliation");

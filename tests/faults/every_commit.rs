@@ -37,7 +37,9 @@ async fn scene() -> Scene {
     let provider = FakeProvider::start(move |request| {
         script[request.turn - request.results.iter().filter(|result| result.contains(LOST)).count()].clone()
     });
-    Scene::new(provider).await.agent(&format!("{NO_NETWORK}\napproval = {{ mode = 'risk', tools = ['edit_file'] }}"))
+    Scene::new(provider)
+        .await
+        .agent(&format!("{NO_NETWORK}\napproval = {{ mode = 'risk', tools = ['edit_file'] }}"))
 }
 
 /// Acts as a client that may be starting over: files the task under a key, and approves what it asks.
@@ -103,7 +105,8 @@ async fn crashed_run(crash: Crash, successor: &str) -> (Outcome, usize) {
         Crash::After(_) => wire.commit().await,
     }
     let asked = scene.turns().len();
-    let recorded = scene.count("select count(*) from journal where position('{\"reply\"'::bytea in body) = 1").await;
+    let recorded =
+        scene.count("select count(*) from journal where position('{\"reply\"'::bytea in body) = 1").await;
 
     let daemon = scene.daemon(successor).await;
     let task = see_through(&scene, &daemon.api).await;

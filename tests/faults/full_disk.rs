@@ -15,8 +15,8 @@ const NO_SPACE: &str = "No space left on device";
 /// Ways to get a mount namespace, each with what then runs the daemon. Root of a user namespace has no
 /// other user to give Postgres to, so there the daemon runs as an ordinary one.
 const NAMESPACES: [(&[&str], &str); 2] = [
-    (&["--user", "--map-root-user", "--mount"], "unshare --map-user=1000 --map-group=1000"),
     (&["--mount"], ""),
+    (&["--user", "--map-root-user", "--mount"], "unshare --map-user=1000 --map-group=1000"),
 ];
 
 struct SmallDisk {

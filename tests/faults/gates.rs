@@ -133,7 +133,8 @@ async fn d4_a_push_that_the_remote_takes_and_does_not_show_is_not_done() {
 async fn a_refused_push_blocks_with_the_remotes_words_and_retry_goes_on_after_a_restart() {
     let scene = submitting().await;
     let refusal = hook(&scene, "pre-receive", "echo 'Frozen for the release.'; exit 1");
-    let (mut daemon, task) = scene.begin_under(json!({"checks": [{"name": "test", "run": mark("test")}]})).await;
+    let (mut daemon, task) =
+        scene.begin_under(json!({"checks": [{"name": "test", "run": mark("test")}]})).await;
 
     let blocked = daemon.api.task_reaches(&task, "BLOCKED").await;
     assert_eq!(blocked["reason"]["code"], "delivery_failed");

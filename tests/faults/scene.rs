@@ -23,7 +23,10 @@ pub fn write(path: &str, content: &str) -> Answer {
 
 /// Adds a line to `notes.txt` each time that it is applied.
 pub fn growing_edit() -> Answer {
-    Answer::call("edit_file", json!({"path": "notes.txt", "old_string": "start", "new_string": "start\nedited"}))
+    Answer::call(
+        "edit_file",
+        json!({"path": "notes.txt", "old_string": "start", "new_string": "start\nedited"}),
+    )
 }
 
 pub fn submit() -> Answer {
