@@ -17,7 +17,7 @@ fn long_build() -> String {
 }
 
 async fn building() -> Scene {
-    Scene::scripted(vec![shell(long_build()), submit()]).await
+    Scene::scripted(vec![shell(&long_build()), submit("Done.")]).await
 }
 
 async fn assert_built_once(scene: &Scene, daemon: &Daemon, task: &Value) {
@@ -107,9 +107,9 @@ async fn a_long_command_becomes_a_wait_that_holds_no_lease_and_survives_a_restar
 #[tokio::test]
 async fn a_background_command_is_awaited_across_a_restart_and_its_files_are_kept() {
     let provider = FakeProvider::start(|request| match request.turn {
-        0 => background(long_build()),
+        0 => background(&long_build()),
         1 => Answer::call("harness_wait", json!({"process": request.results[0].split(' ').nth(2)})),
-        _ => submit(),
+        _ => submit("Done."),
     });
     let scene = Scene::new(provider).await;
     let (mut daemon, task) = scene.begin().await;
@@ -128,7 +128,7 @@ async fn a_background_process_from_before_a_restart_is_stopped_before_the_submis
     let hold = Hold::new();
     let server =
         format!("trap 'echo stopped >> notes.txt; exit' TERM; sleep 600 & {}; wait", mark("serving"));
-    let scene = Scene::scripted(vec![background(server), submit().held(&hold)]).await;
+    let scene = Scene::scripted(vec![background(&server), submit("Done.").held(&hold)]).await;
     let (mut daemon, task) = scene.begin().await;
     scene.outside.has_marks(1).await;
     scene.world.provider.wait_for_request(2).await;
@@ -145,7 +145,8 @@ async fn a_background_process_from_before_a_restart_is_stopped_before_the_submis
 
 #[tokio::test]
 async fn an_edit_beside_a_background_process_is_applied_once_after_a_crash() {
-    let scene = Scene::scripted(vec![background(mark_and_block("serving")), growing_edit(), submit()]).await;
+    let scene =
+        Scene::scripted(vec![background(&mark_and_block("serving")), growing_edit(), submit("Done.")]).await;
     let mut daemon = scene.daemon("a").await;
     let mut wire = Tripwire::at_entry(&scene.world, "{\"snapshot\"").await;
     let task = daemon.api.file(scene.task()).await;

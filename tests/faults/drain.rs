@@ -14,8 +14,9 @@ async fn begin_draining(scene: &Scene, daemon: &Daemon) {
 }
 
 async fn asking(hold: &Hold) -> (Scene, Daemon, Value) {
-    let scene =
-        Scene::scripted(vec![growing_edit().held(hold), submit()]).await.worker("drain_timeout", "10m");
+    let scene = Scene::scripted(vec![growing_edit().held(hold), submit("Done.")])
+        .await
+        .worker("drain_timeout", "10m");
     let (daemon, task) = scene.begin().await;
     scene.world.provider.wait_for_request(1).await;
     (scene, daemon, task)
@@ -44,7 +45,8 @@ async fn sigterm_hands_over_a_running_command_and_a_running_check_without_waitin
     for (command, check, notes) in
         [(&*blocking, "true", "start\nran\n"), ("touch new", &*blocking, "start\n")]
     {
-        let scene = Scene::scripted(vec![shell(command), submit()]).await.worker("drain_timeout", "10m");
+        let scene =
+            Scene::scripted(vec![shell(command), submit("Done.")]).await.worker("drain_timeout", "10m");
         let (mut daemon, task) = scene.begin_under(json!({"checks": [{"name": "test", "run": check}]})).await;
         scene.outside.has_marks(1).await;
 
@@ -76,7 +78,8 @@ async fn a_second_signal_stops_at_once_and_costs_only_the_model_call_under_way()
 
 #[tokio::test]
 async fn a_drain_gives_up_on_a_model_call_after_its_timeout() {
-    let provider = FakeProvider::in_order(vec![growing_edit(), submit().held(&Hold::new()), submit()]);
+    let provider =
+        FakeProvider::in_order(vec![growing_edit(), submit("Done.").held(&Hold::new()), submit("Done.")]);
     let scene = Scene::new(provider).await.worker("drain_timeout", "100ms");
     let (mut daemon, task) = scene.begin().await;
     scene.world.provider.wait_for_request(2).await;

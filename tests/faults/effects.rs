@@ -8,7 +8,7 @@ fn deploy() -> String {
 }
 
 async fn deploying() -> Scene {
-    Scene::scripted(vec![growing_edit(), shell(deploy()), submit()]).await
+    Scene::scripted(vec![growing_edit(), shell(&deploy()), submit("Done.")]).await
 }
 
 /// Restarts the machine once a command has left the `nth` mark. Commands no longer block after that.
@@ -75,7 +75,7 @@ async fn retry_runs_a_lost_outside_call_once_more_on_restored_files() {
 
 #[tokio::test]
 async fn a_lost_calls_files_are_undone_also_beside_a_background_process() {
-    let scene = Scene::scripted(vec![background("sleep 600"), shell(deploy()), submit()]).await;
+    let scene = Scene::scripted(vec![background("sleep 600"), shell(&deploy()), submit("Done.")]).await;
     let (daemon, task) = scene.begin().await;
     let daemon = reboot(&scene, daemon, 1).await;
 

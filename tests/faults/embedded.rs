@@ -3,6 +3,7 @@
 use std::{
     fs,
     os::unix::{fs::chown, process::CommandExt},
+    path::Path,
     process::Command,
 };
 
@@ -36,11 +37,17 @@ fn users() -> Vec<Option<u32>> {
     vec![None]
 }
 
+pub fn postmaster(data_dir: &Path) -> Pid {
+    let state = fs::read_to_string(data_dir.join("postgres/data/postmaster.pid")).unwrap();
+    Pid::from_raw(state.lines().next().unwrap().parse().unwrap())
+}
+
 impl Machine {
     async fn new(user: Option<u32>) -> Self {
         let last = Hold::new();
-        let command = shell(format!("{}; cat kept", mark_and_block("run")));
-        let scene = Scene::scripted(vec![write("kept", "kept\n"), command, submit().held(&last)]).await;
+        let command = shell(&format!("{}; cat kept", mark_and_block("run")));
+        let scene =
+            Scene::scripted(vec![write("kept", "kept\n"), command, submit("Done.").held(&last)]).await;
         // The build folder may be closed to other users. A copy made here could still be open at its exec.
         let copied = Command::new("cp").arg(env!("CARGO_BIN_EXE_longhaul")).arg(scene.world.dir()).status();
         assert!(copied.unwrap().success());
@@ -73,11 +80,10 @@ impl Machine {
     }
 
     fn postmaster(&self) -> Pid {
-        let state = fs::read_to_string(self.scene.world.path("a/postgres/data/postmaster.pid")).unwrap();
-        Pid::from_raw(state.lines().next().unwrap().parse().unwrap())
+        postmaster(&self.scene.world.path("a"))
     }
 
-    /// The server's processes, all of which hold its lock file open.
+    /// Every process of the server holds this lock.
     fn postgres_is_gone(&self) -> bool {
         fs::File::open(self.scene.world.path("a/postgres/server.lock")).unwrap().try_lock_shared().is_ok()
     }

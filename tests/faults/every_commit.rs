@@ -29,9 +29,9 @@ async fn scene() -> Scene {
     let script = [
         write("answer.txt", "41\n"),
         growing_edit(),
-        shell(format!("{}; echo built >> notes.txt; cat notes.txt", mark("build"))),
-        submit(),
-        shell(format!("{}; echo $(($(cat answer.txt) + 1)) > answer.txt", mark("repair"))),
+        shell(&format!("{}; echo built >> notes.txt; cat notes.txt", mark("build"))),
+        submit("Done."),
+        shell(&format!("{}; echo $(($(cat answer.txt) + 1)) > answer.txt", mark("repair"))),
         Answer::text("Repaired."),
     ];
     let provider = FakeProvider::start(move |request| {
@@ -131,9 +131,12 @@ async fn a_restart_at_any_commit_gives_the_clean_runs_result_and_repeats_nothing
 }
 
 /// A command or a check whose result stayed on the dead host is reported as lost, and made again.
+///
+/// Without the disk, a crash just after a commit leaves what one just before the next does, with less done.
 #[tokio::test]
 async fn a_takeover_with_an_empty_disk_at_any_commit_differs_only_by_what_it_reports_as_lost() {
-    let (clean, crashes) = clean_run().await;
+    let (clean, mut crashes) = clean_run().await;
+    crashes.retain(|crash| matches!(crash, Crash::Before(_)));
     let scenario = async |crash| {
         let (mut outcome, lost) = crashed_run(crash, "b").await;
         assert!(lost <= 1 && outcome.marks.len() <= clean.marks.len() + lost, "{crash:?}: {outcome:#?}");

@@ -27,10 +27,10 @@ async fn l4_a_reply_that_comes_to_a_superseded_worker_is_neither_stored_nor_acte
         let (stale, last) = (Hold::new(), Hold::new());
         let provider = FakeProvider::in_order(vec![
             growing_edit(),
-            shell(format!("{}; echo stale >> notes.txt", mark("stale"))).held(&stale),
-            shell(format!("{}; echo fresh >> notes.txt", mark("fresh"))),
-            submit().held(&last),
-            submit(),
+            shell(&format!("{}; echo stale >> notes.txt", mark("stale"))).held(&stale),
+            shell(&format!("{}; echo fresh >> notes.txt", mark("fresh"))),
+            submit("Done.").held(&last),
+            submit("Done."),
         ]);
         let scene = quick_to_evict(Scene::new(provider).await);
         let (frozen, task) = scene.begin().await;
@@ -54,8 +54,8 @@ async fn l4_a_reply_that_comes_to_a_superseded_worker_is_neither_stored_nor_acte
 
 /// A task that opens its files, edits, runs a command, reads the result back and waits for `last`.
 async fn editing(last: &Hold) -> Scene {
-    let command = shell(format!("{}; echo ran >> notes.txt", mark("run")));
-    let script = vec![growing_edit(), command, shell("cat notes.txt").held(last), submit()];
+    let command = shell(&format!("{}; echo ran >> notes.txt", mark("run")));
+    let script = vec![growing_edit(), command, shell("cat notes.txt").held(last), submit("Done.")];
     quick_to_evict(Scene::scripted(script).await)
 }
 
@@ -117,7 +117,8 @@ async fn l4_a_worker_that_wakes_between_intent_and_start_finds_that_its_neighbou
 #[tokio::test]
 async fn l4_a_worker_that_wakes_between_intent_and_start_does_not_start_what_another_host_retried() {
     let last = Hold::new();
-    let scene = editing(&last).await;
+    // Without a sandbox to set up, a wrongly started command acts before anything can stop it.
+    let scene = editing(&last).await.agent("sandbox.kind = 'host'");
     let (frozen, task) = freeze_at(&scene, "call_started").await;
 
     let successor = scene.daemon("b").await;
@@ -146,8 +147,8 @@ async fn l4_a_worker_that_freezes_with_rows_locked_is_cut_off_and_its_write_is_u
 
 #[tokio::test]
 async fn l4_a_worker_that_wakes_leaves_alone_the_command_that_its_neighbour_took_over() {
-    let command = shell(format!("{}; echo ran >> notes.txt", mark_and_block("run")));
-    let scene = quick_to_evict(Scene::scripted(vec![command, submit()]).await);
+    let command = shell(&format!("{}; echo ran >> notes.txt", mark_and_block("run")));
+    let scene = quick_to_evict(Scene::scripted(vec![command, submit("Done.")]).await);
     let (frozen, task) = scene.begin().await;
     scene.outside.has_marks(1).await;
 
@@ -164,7 +165,8 @@ async fn l4_a_worker_that_wakes_leaves_alone_the_command_that_its_neighbour_took
 
 #[tokio::test]
 async fn a_hung_slice_on_a_live_worker_is_ended_and_tried_again() {
-    let provider = FakeProvider::in_order(vec![growing_edit(), submit().held(&Hold::new()), submit()]);
+    let provider =
+        FakeProvider::in_order(vec![growing_edit(), submit("Done.").held(&Hold::new()), submit("Done.")]);
     let scene = Scene::new(provider).await.worker("stall_timeout", "2s");
     let (daemon, task) = scene.begin().await;
 

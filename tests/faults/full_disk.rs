@@ -7,7 +7,9 @@ use std::{
     process::Command,
 };
 
-use super::{outside::mark_and_block, scene::*};
+use nix::sys::signal::{Signal::SIGKILL, kill};
+
+use super::{embedded::postmaster, outside::mark_and_block, scene::*};
 use crate::support::*;
 
 const NO_SPACE: &str = "No space left on device";
@@ -20,7 +22,8 @@ const NAMESPACES: [(&[&str], &str); 2] = [
 ];
 
 struct SmallDisk {
-    ballast: PathBuf,
+    /// The way to it from outside the namespace.
+    root: PathBuf,
 }
 
 impl SmallDisk {
@@ -43,17 +46,18 @@ impl SmallDisk {
         let mut command = mounting(way);
         command.arg(serve.get_program()).args(serve.get_args());
         let daemon = Daemon::start(command, scene.world.dir()).await;
-        let ballast = format!("/proc/{}/root{}/ballast", daemon.pid(), folder.display()).into();
-        Some((Self { ballast }, daemon))
+        let root = format!("/proc/{}/root{}", daemon.pid(), folder.display()).into();
+        Some((Self { root }, daemon))
     }
 
     fn fill(&self) {
-        let filled = io::copy(&mut io::repeat(1), &mut File::create(&self.ballast).unwrap());
+        let mut ballast = File::options().append(true).create(true).open(self.root.join("ballast")).unwrap();
+        let filled = io::copy(&mut io::repeat(1), &mut ballast);
         assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
     }
 
     fn make_room(&self) {
-        fs::remove_file(&self.ballast).unwrap();
+        fs::remove_file(self.root.join("ballast")).unwrap();
     }
 }
 
@@ -66,7 +70,8 @@ async fn assert_reason_is_the_disk(api: &Api, task: &Value) {
 async fn a_full_disk_at_a_clone_an_edit_or_a_commands_start_is_named_and_work_goes_on_with_room() {
     for answer in [None, Some(growing_edit()), Some(shell("echo edited >> notes.txt"))] {
         let (hold, is_before_the_clone) = (Hold::new(), answer.is_none());
-        let scene = Scene::scripted(vec![answer.unwrap_or_else(growing_edit).held(&hold), submit()]).await;
+        let scene =
+            Scene::scripted(vec![answer.unwrap_or_else(growing_edit).held(&hold), submit("Done.")]).await;
         let Some((disk, daemon)) = SmallDisk::under(&scene.serve("a"), &scene, "8m").await else { return };
 
         if is_before_the_clone {
@@ -89,7 +94,7 @@ async fn a_full_disk_at_a_clone_an_edit_or_a_commands_start_is_named_and_work_go
 #[tokio::test]
 async fn a_command_that_ends_on_a_full_disk_keeps_its_result_and_its_files() {
     let command = format!("echo ran | tee -a notes.txt; {}", mark_and_block("run"));
-    let scene = Scene::scripted(vec![shell(command), submit()]).await;
+    let scene = Scene::scripted(vec![shell(command), submit("Done.")]).await;
     let Some((disk, daemon)) = SmallDisk::under(&scene.serve("a"), &scene, "8m").await else { return };
     let task = daemon.api.file(scene.task()).await;
     scene.outside.has_marks(1).await;
@@ -108,7 +113,8 @@ async fn a_command_that_ends_on_a_full_disk_keeps_its_result_and_its_files() {
 async fn a_full_disk_under_the_embedded_postgres_is_named_and_nothing_acknowledged_is_lost() {
     let noise = || std::iter::repeat_with(fastrand::alphanumeric).take(30_000).collect::<String>();
     let hold = Hold::new();
-    let scene = Scene::scripted(vec![growing_edit().thinking(&noise(), "").held(&hold), submit()]).await;
+    let scene =
+        Scene::scripted(vec![growing_edit().thinking(&noise(), "").held(&hold), submit("Done.")]).await;
     let mut serve = scene.serve("a");
     serve.env_remove("LONGHAUL_DATABASE_URL");
     let Some((disk, daemon)) = SmallDisk::under(&serve, &scene, "128m").await else { return };
@@ -136,4 +142,32 @@ async fn a_full_disk_under_the_embedded_postgres_is_named_and_nothing_acknowledg
     let mut stored = daemon.api.items("/v1/tasks").await;
     stored.sort_by(|first, second| id(first).cmp(id(second)));
     assert_eq!(each(&stored, "id"), each(&acknowledged, "id"));
+}
+
+#[tokio::test]
+async fn an_embedded_postgres_that_dies_on_a_full_disk_comes_back_once_there_is_room() {
+    let hold = Hold::new();
+    let scene = Scene::scripted(vec![growing_edit().held(&hold), submit("Done.")]).await;
+    let mut serve = scene.serve("a");
+    serve.env_remove("LONGHAUL_DATABASE_URL");
+    let Some((disk, daemon)) = SmallDisk::under(&serve, &scene, "128m").await else { return };
+    let task = daemon.api.file(scene.task()).await;
+    scene.world.provider.wait_for_request(1).await;
+
+    disk.fill();
+    kill(postmaster(&disk.root), SIGKILL).unwrap();
+    // A server that ends frees some room, which must not be enough for the next.
+    until("a restart has failed", async || {
+        disk.fill();
+        daemon.log().contains("cannot restart the embedded PostgreSQL").then_some(())
+    })
+    .await;
+    hold.release();
+
+    let r = daemon.api.post("/v1/tasks", scene.task()).await;
+    eprintln!("PROBE {r:?}\n{}", daemon.log());
+    assert_eq!(daemon.api.post("/v1/tasks", scene.task()).await.problem(), (503, "unavailable"));
+    disk.make_room();
+    assert_eq!(scene.delivered_notes(&daemon, &task).await, "start\nedited\n");
+    assert_eq!(scene.turns(), [0, 1]);
 }

@@ -1,10 +1,6 @@
 //! Checks and deliveries that are cut short or refused.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
-    path::PathBuf,
-};
+use std::{fs, path::PathBuf};
 
 use super::{
     outside::{mark, mark_and_block},
@@ -13,7 +9,7 @@ use super::{
 use crate::support::*;
 
 async fn submitting() -> Scene {
-    Scene::scripted(vec![growing_edit(), submit()]).await
+    Scene::scripted(vec![growing_edit(), submit("Done.")]).await
 }
 
 /// Returns while the second check runs. It needs what the first one built.
@@ -65,11 +61,7 @@ async fn checks_that_are_lost_with_their_host_or_in_a_reboot_start_over_and_both
 }
 
 fn hook(scene: &Scene, name: &str, script: &str) -> PathBuf {
-    let path = scene.repo.path.join(".git/hooks").join(name);
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&path, format!("#!/bin/sh\nOUTSIDE={}\n{script}\n", scene.outside.dir.display())).unwrap();
-    fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
-    path
+    scene.repo.hook(name, &format!("OUTSIDE={}\n{script}", scene.outside.dir.display()))
 }
 
 fn branches(scene: &Scene) -> Vec<String> {

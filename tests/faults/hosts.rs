@@ -8,7 +8,7 @@ use crate::support::*;
 #[tokio::test]
 async fn an_execution_and_its_repair_round_stay_on_the_host_that_has_the_workspace() {
     let mut script = vec![growing_edit(); 6];
-    script.extend([submit(), write("fixed", ""), submit()]);
+    script.extend([submit("Done."), write("fixed", ""), submit("Done.")]);
     let scene = Scene::scripted(script).await.agent("slice.steps = 1").worker("host_preference", "10m");
     let scene = scene.worker("poll", "10ms");
     let (first, _second) = (scene.daemon("a").await, scene.daemon("b").await);
@@ -28,7 +28,7 @@ async fn a_host_with_an_empty_disk_gets_the_journals_files_and_setup_rebuilds_th
                   printf '\\0\\377' > 'odd name'; echo scratch > build/scratch";
     let look = "find . -name .git -prune -o -type l -printf '%p -> %l\\n' -o -type f -executable -printf '%p*\\n' \
                 -o -type f -print | LC_ALL=C sort; od -An -tx1 'odd name'";
-    let scene = Scene::scripted(vec![shell(change), shell(look).held(&hold), submit()]).await;
+    let scene = Scene::scripted(vec![shell(change), shell(look).held(&hold), submit("Done.")]).await;
     let setup = format!("{}; mkdir -p build; touch build/tool", mark("setup"));
     let (mut daemon, task) = scene.begin_under(json!({"setup": setup})).await;
     scene.world.provider.wait_for_request(2).await;
@@ -47,11 +47,11 @@ async fn work_that_comes_back_to_a_host_does_not_use_the_old_files_there() {
     let never = Hold::new();
     let provider = FakeProvider::in_order(vec![
         write("gone.txt", "from the first host\n"),
-        submit().held(&never),
+        submit("Done.").held(&never),
         shell("rm gone.txt; echo second >> notes.txt"),
-        submit().held(&never),
+        submit("Done.").held(&never),
         shell("ls; echo first >> notes.txt"),
-        submit(),
+        submit("Done."),
     ]);
     let scene = Scene::new(provider).await;
     let (mut daemon, task) = scene.begin().await;

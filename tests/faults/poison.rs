@@ -9,7 +9,7 @@ const POISON: &str = "Kill the worker";
 #[tokio::test]
 async fn p8_a_task_that_kills_every_worker_is_parked_and_one_that_shared_its_crashes_finishes() {
     let (cure, patience) = (Hold::new(), Hold::new());
-    let answers = [submit().held(&patience), submit().held(&cure)];
+    let answers = [submit("Done.").held(&patience), submit("Done.").held(&cure)];
     let provider = FakeProvider::start(move |request| answers[usize::from(request.contains(POISON))].clone());
     let scene = Scene::new(provider).await;
     let (mut daemon, innocent) = scene.begin().await;
@@ -44,8 +44,8 @@ async fn p8_a_task_that_kills_every_worker_is_parked_and_one_that_shared_its_cra
 #[tokio::test]
 async fn p8_a_task_that_gets_a_step_further_between_crashes_is_never_parked() {
     let never = Hold::new();
-    let mut answers: Vec<_> = (0..6).flat_map(|_| [growing_edit(), submit().held(&never)]).collect();
-    answers.push(submit());
+    let mut answers: Vec<_> = (0..6).flat_map(|_| [growing_edit(), submit("Done.").held(&never)]).collect();
+    answers.push(submit("Done."));
     let scene = Scene::new(FakeProvider::in_order(answers)).await;
     let (mut daemon, task) = scene.begin().await;
 
@@ -61,7 +61,7 @@ async fn p8_a_task_that_gets_a_step_further_between_crashes_is_never_parked() {
 #[tokio::test]
 async fn p8_checks_that_get_further_between_crashes_are_never_parked() {
     let names = ["one", "two", "three", "four", "five", "six"];
-    let scene = Scene::scripted(vec![growing_edit(), submit()]).await;
+    let scene = Scene::scripted(vec![growing_edit(), submit("Done.")]).await;
     let go = |name| scene.outside.dir.join(name);
     let check = |name| format!("{}; until test -e $OUTSIDE/{name}; do sleep 0.02; done", mark(name));
     let checks = names.map(|name| json!({"name": name, "run": check(name)}));

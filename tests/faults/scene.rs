@@ -9,16 +9,8 @@ pub const NO_NETWORK: &str = "sandbox.network = false";
 
 const FILES: &[(&str, &str)] = &[("notes.txt", "start\n"), (".gitignore", "build/\n")];
 
-pub fn shell(command: impl AsRef<str>) -> Answer {
-    Answer::call("shell", json!({"command": command.as_ref()}))
-}
-
-pub fn background(command: impl AsRef<str>) -> Answer {
-    Answer::call("shell", json!({"command": command.as_ref(), "background": true}))
-}
-
-pub fn write(path: &str, content: &str) -> Answer {
-    Answer::call("write_file", json!({"path": path, "content": content}))
+pub fn background(command: &str) -> Answer {
+    Answer::call("shell", json!({"command": command, "background": true}))
 }
 
 /// Adds a line to `notes.txt` each time that it is applied.
@@ -27,10 +19,6 @@ pub fn growing_edit() -> Answer {
         "edit_file",
         json!({"path": "notes.txt", "old_string": "start", "new_string": "start\nedited"}),
     )
-}
-
-pub fn submit() -> Answer {
-    Answer::call("harness_submission_request", json!({"summary": "It is done."}))
 }
 
 /// One field of each item.
