@@ -94,7 +94,7 @@ async fn a_full_disk_at_a_clone_an_edit_or_a_commands_start_is_named_and_work_go
 #[tokio::test]
 async fn a_command_that_ends_on_a_full_disk_keeps_its_result_and_its_files() {
     let command = format!("echo ran | tee -a notes.txt; {}", mark_and_block("run"));
-    let scene = Scene::scripted(vec![shell(command), submit("Done.")]).await;
+    let scene = Scene::scripted(vec![shell(&command), submit("Done.")]).await;
     let Some((disk, daemon)) = SmallDisk::under(&scene.serve("a"), &scene, "8m").await else { return };
     let task = daemon.api.file(scene.task()).await;
     scene.outside.has_marks(1).await;
@@ -145,7 +145,7 @@ async fn a_full_disk_under_the_embedded_postgres_is_named_and_nothing_acknowledg
 }
 
 #[tokio::test]
-async fn an_embedded_postgres_that_dies_on_a_full_disk_comes_back_once_there_is_room() {
+async fn an_embedded_postgres_that_dies_on_a_full_disk_is_explained_and_comes_back_once_there_is_room() {
     let hold = Hold::new();
     let scene = Scene::scripted(vec![growing_edit().held(&hold), submit("Done.")]).await;
     let mut serve = scene.serve("a");
@@ -164,10 +164,10 @@ async fn an_embedded_postgres_that_dies_on_a_full_disk_comes_back_once_there_is_
     .await;
     hold.release();
 
-    let r = daemon.api.post("/v1/tasks", scene.task()).await;
-    eprintln!("PROBE {r:?}\n{}", daemon.log());
-    assert_eq!(daemon.api.post("/v1/tasks", scene.task()).await.problem(), (503, "unavailable"));
+    let refusal = daemon.api.post("/v1/tasks", scene.task()).await;
     disk.make_room();
     assert_eq!(scene.delivered_notes(&daemon, &task).await, "start\nedited\n");
     assert_eq!(scene.turns(), [0, 1]);
+    assert_eq!(refusal.problem(), (503, "unavailable"));
+    assert!(text(&refusal.body["detail"]).contains(NO_SPACE), "{refusal:#?}");
 }
