@@ -160,14 +160,14 @@ async fn an_edit_beside_a_background_process_is_applied_once_after_a_crash() {
 
 #[tokio::test]
 async fn p7_a_command_that_outlasts_every_timeout_keeps_its_lease_and_runs_once() {
-    let scene = building().await.worker("liveness.timeout", "2s").worker("stall_timeout", "2s");
+    let scene = building().await.worker("stall_timeout", "5s");
     let (daemon, task) = scene.begin().await;
     scene.outside.has_marks(1).await;
     let _rival = scene.daemon("b").await;
     let before = execution(&daemon.api, &task).await;
 
-    // That this much time passes is the scenario.
-    tokio::time::sleep(Duration::from_secs(4)).await;
+    // That this much time passes is the scenario. It is twice `liveness.timeout`.
+    tokio::time::sleep(Duration::from_secs(6)).await;
 
     assert_eq!(execution(&daemon.api, &task).await, before);
     assert_eq!(before["status"], "RUNNING");

@@ -1,6 +1,9 @@
 //! A worker that freezes, loses its lease and wakes while its successor is at work.
 
-use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use nix::sys::{
+    signal::Signal::{SIGCONT, SIGSTOP},
+    wait::{WaitPidFlag, WaitStatus, waitpid},
+};
 
 use super::{
     outside::{mark, mark_and_block},
@@ -11,6 +14,15 @@ use crate::support::*;
 
 fn quick_to_evict(scene: Scene) -> Scene {
     scene.worker("liveness.timeout", "1500ms")
+}
+
+/// Returns once every thread has stopped, which on a busy machine is well after the signal.
+fn freeze(daemon: &Daemon) {
+    daemon.signal(SIGSTOP);
+    assert_eq!(
+        waitpid(daemon.pid(), Some(WaitPidFlag::WUNTRACED)),
+        Ok(WaitStatus::Stopped(daemon.pid(), SIGSTOP))
+    );
 }
 
 /// Wakes an evicted daemon, and returns once it is a new worker and no command runs.
@@ -36,7 +48,7 @@ async fn l4_a_reply_that_comes_to_a_superseded_worker_is_neither_stored_nor_acte
         let (frozen, task) = scene.begin().await;
         scene.world.provider.wait_for_request(2).await;
 
-        frozen.signal(SIGSTOP);
+        freeze(&frozen);
         stale.release();
         let mut successor = scene.daemon(host).await;
         scene.world.provider.wait_for_request(4).await;
@@ -65,7 +77,7 @@ async fn freeze_at(scene: &Scene, entry: &str) -> (Daemon, Value) {
     let mut wire = Tripwire::at_entry(&scene.world, entry).await;
     let task = frozen.api.file(scene.task()).await;
     wire.sprung().await;
-    frozen.signal(SIGSTOP);
+    freeze(&frozen);
     wire.commit().await;
     (frozen, task)
 }
@@ -138,7 +150,7 @@ async fn l4_a_worker_that_freezes_with_rows_locked_is_cut_off_and_its_write_is_u
     let task = frozen.api.file(scene.task()).await;
     wire.sprung().await;
 
-    frozen.signal(SIGSTOP);
+    freeze(&frozen);
     wire.let_go().await;
     let _successor = scene.daemon("b").await;
 
@@ -152,7 +164,7 @@ async fn l4_a_worker_that_wakes_leaves_alone_the_command_that_its_neighbour_took
     let (frozen, task) = scene.begin().await;
     scene.outside.has_marks(1).await;
 
-    frozen.signal(SIGSTOP);
+    freeze(&frozen);
     let successor = scene.daemon("a").await;
     events_through(&successor.api, &task, "/type", "lease_revoked").await;
     frozen.signal(SIGCONT);
@@ -163,16 +175,16 @@ async fn l4_a_worker_that_wakes_leaves_alone_the_command_that_its_neighbour_took
     assert_eq!((scene.turns(), scene.outside.marks().len()), (vec![0, 1], 1));
 }
 
+/// It has no files, as work on them could outlast so short a timeout.
 #[tokio::test]
 async fn a_hung_slice_on_a_live_worker_is_ended_and_tried_again() {
-    let provider =
-        FakeProvider::in_order(vec![growing_edit(), submit("Done.").held(&Hold::new()), submit("Done.")]);
-    let scene = Scene::new(provider).await.worker("stall_timeout", "2s");
-    let (daemon, task) = scene.begin().await;
+    let answers = vec![Answer::text("Never sent.").held(&Hold::new()), Answer::text("Here.")];
+    let scene = Scene::new(FakeProvider::in_order(answers)).await.worker("stall_timeout", "2s");
+    let daemon = scene.daemon("a").await;
 
-    let retrying = events_through(&daemon.api, &task, "/reason/code", "retrying").await.pop().unwrap();
+    let execution = daemon.api.say("Are you there?", None).await;
 
-    assert!(text(&retrying["reason"]["message"]).contains("no sign of life for 2s"), "{retrying:#}");
-    assert_eq!(scene.delivered_notes(&daemon, &task).await, "start\nedited\n");
-    assert_eq!(scene.turns(), [0, 1, 1]);
+    assert_eq!(daemon.api.execution_reaches(&execution, "DONE").await["output"], "Here.");
+    assert!(daemon.log().contains("no sign of life for 2s"));
+    assert_eq!(scene.turns(), [0, 0]);
 }

@@ -90,6 +90,8 @@ impl Scene {
     pub fn serve(&self, host: &str) -> Command {
         let mut command = self.world.serve(host);
         command.env("OUTSIDE", &self.outside.dir).envs(self.worker_settings.iter().cloned());
+        // Logging in to the embedded Postgres is slow in a debug build on a busy machine.
+        command.env("LONGHAUL__DATABASE__POOL__ACQUIRE_TIMEOUT", "10s");
         command
     }
 
