@@ -5,6 +5,7 @@ mod api;
 mod approvals;
 mod cli;
 mod faults;
+mod chaos;
 mod forks;
 mod layout;
 mod serve;

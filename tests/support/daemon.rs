@@ -19,7 +19,8 @@ pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
 
 /// The program, with `home` as its home and none of this machine's settings, keys or proxies.
 pub fn longhaul(home: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_longhaul"));
+    let copy = std::env::var_os("LONGHAUL_TEST_PROGRAM");
+    let mut command = Command::new(copy.unwrap_or(env!("CARGO_BIN_EXE_longhaul").into()));
     command.env_clear().env("HOME", home).current_dir(home);
     command.envs(
         ["PATH", "LONGHAUL_PG_BIN", "LONGHAUL_LOG"]

@@ -18,5 +18,5 @@ pub use self::{
     provider::{Answer, FakeProvider, Hold, Seen},
     repo::Repo,
     script::{shell, submit, write},
-    world::{World, until},
+    world::{World, shims_under, until},
 };

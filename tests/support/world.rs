@@ -37,6 +37,16 @@ pub async fn until<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T 
     }
 }
 
+/// The shims that are running a command for a data folder in `dir`.
+pub fn shims_under(dir: &Path) -> Vec<Pid> {
+    let mark = format!("longhaul\0__shim\0{}/", dir.display());
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let ours = processes.filter(|process| {
+        fs::read(process.path().join("cmdline")).is_ok_and(|line| line.starts_with(mark.as_bytes()))
+    });
+    ours.filter_map(|process| process.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+}
+
 /// When dropped, it checks the ledger's invariants and that the provider rejected no request.
 pub struct World {
     pub provider: FakeProvider,
@@ -102,12 +112,7 @@ impl World {
 
     /// The shims of this world's hosts that are running a command.
     pub fn shims(&self) -> Vec<Pid> {
-        let mark = format!("longhaul\0__shim\0{}/", self.dir().display());
-        let processes = fs::read_dir("/proc").unwrap().flatten();
-        let ours = processes.filter(|process| {
-            fs::read(process.path().join("cmdline")).is_ok_and(|line| line.starts_with(mark.as_bytes()))
-        });
-        ours.filter_map(|process| process.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+        shims_under(self.dir())
     }
 
     /// Ends every command of this world without a result, as a reboot does.
