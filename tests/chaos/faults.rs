@@ -1,15 +1,12 @@
-//! The faults of a chaos run. The seed fixes their kinds, targets, times and lengths, though not what
+//! The faults of a chaos run. The seed fixes their kinds, targets, gaps and lengths, though not what
 //! each one hits. Faults of different daemons, and of the database, overlap.
 
 use std::{ops::Range, time::Duration};
 
 use fastrand::Rng;
-use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
+use futures::{StreamExt, future::join_all, stream};
 use nix::sys::signal::Signal;
-use tokio::{
-    sync::Mutex,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::{sync::Mutex, time::sleep};
 
 use super::{
     client::Client,
@@ -19,7 +16,9 @@ use crate::support::Daemon;
 
 const HOSTS: [&str; 3] = ["a", "a", "b"];
 /// The mean time from one fault to the next.
-const SPACING_MS: u64 = 640;
+const SPACING_MS: u64 = 600;
+/// Faults wait for the work to keep up, or on a slow machine they would all hit the same few steps.
+const REQUESTS_PER_FAULT: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -58,21 +57,22 @@ const DECK: [(Kind, usize, Range<u64>); 12] = [
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
     pub kind: Kind,
-    at: Duration,
+    /// Since the start of the one before.
+    gap: Duration,
     length: Duration,
     target: usize,
 }
 
-/// Deals from shuffled decks, so that any 40 faults from the start hold every kind.
+/// Deals from shuffled decks, so that each 40 faults hold every kind.
 pub fn plan(count: usize, rng: &mut Rng) -> Vec<Fault> {
-    let (mut faults, mut at) = (Vec::new(), Duration::from_secs(1));
+    let mut faults = Vec::new();
     while faults.len() < count {
         let mut deck: Vec<_> = DECK.iter().flat_map(|card| std::iter::repeat_n(card, card.1)).collect();
         rng.shuffle(&mut deck);
         for (kind, _, lengths) in deck {
-            at += Duration::from_millis(rng.u64(..2 * SPACING_MS));
+            let gap = Duration::from_millis(rng.u64(..2 * SPACING_MS));
             let length = Duration::from_millis(rng.u64(lengths.clone()));
-            faults.push(Fault { kind: *kind, at, length, target: rng.usize(..HOSTS.len()) });
+            faults.push(Fault { kind: *kind, gap, length, target: rng.usize(..HOSTS.len()) });
         }
     }
     faults.truncate(count);
@@ -100,12 +100,12 @@ impl<'a> Fleet<'a> {
 
     /// Returns once the last fault is over.
     pub async fn suffer(&self, faults: &[Fault]) {
-        let started = Instant::now();
-        let timed = faults.iter().map(async |fault| {
-            sleep_until(started + fault.at).await;
-            self.inflict(*fault).await;
+        let due = stream::iter(faults.iter().zip(1..)).then(async |(fault, nth)| {
+            self.rig.provider.wait_for_request(nth * REQUESTS_PER_FAULT).await;
+            sleep(fault.gap).await;
+            *fault
         });
-        timed.collect::<FuturesUnordered<_>>().count().await;
+        due.for_each_concurrent(None, |fault| self.inflict(fault)).await;
         for (_, daemon) in &self.members {
             assert!(!daemon.lock().await.has_exited(), "a daemon exited by itself");
         }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::support::{FakeProvider, text, until};
 
-const TASKS_AT_ONCE: usize = 12;
+const TASKS_AT_ONCE: usize = 8;
 const MAX_TASKS: usize = 100_000;
 /// Work that broke off four times in a row waits a minute before its next try.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(180);
@@ -119,6 +119,7 @@ fn report(faults: &[Fault], seen: &Observations, verdict: &Verdict, turned_away:
     println!("tasks: {}", tally(tasks().map(|outcome| text(&outcome.task["status"]))));
     println!("retries of BLOCKED tasks: {}", tally(seen.record.blocks.iter().map(|why| text(&why["code"]))));
     println!("steps: {steps}, from {} model requests", seen.requests.len());
+    println!("requests of stale workers that came after one for a later turn: {}", overtaken(seen));
     println!("takeovers: {}", seen.events.iter().filter(|event| event["type"] == "lease_revoked").count());
     println!("reconciliations: {}", tally(reconciled));
     println!("commands on an absent host that acted after a person had barred them: {turned_away}");
@@ -130,6 +131,17 @@ fn report(faults: &[Fault], seen: &Observations, verdict: &Verdict, turned_away:
     println!("outside effects repeated: {effects_repeated} of {}", seen.effects.len());
     println!("stale writes: {stale} of {}", seen.audited_writes);
     println!("other faults: {}", verdict.other_faults.len());
+}
+
+/// These broke no promise if their worker could not know, but they were paid for.
+fn overtaken(seen: &Observations) -> usize {
+    let mut furthest = BTreeMap::new();
+    let overtaken = seen.requests.iter().filter(|request| {
+        let furthest = furthest.entry(request.task).or_insert(0);
+        *furthest = request.replies.len().max(*furthest);
+        request.replies.len() < *furthest
+    });
+    overtaken.count()
 }
 
 /// The number of items, and of each kind.

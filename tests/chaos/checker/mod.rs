@@ -44,6 +44,10 @@ impl Verdict {
         // Faults in a row may rightly park a task. Nothing else may.
         let blocks = seen.record.blocks.iter().filter(|why| !why.to_string().contains("Workers died"));
         verdict.other_faults.extend(blocks.map(|why| format!("a task was BLOCKED: {why}")));
+        let reasons = seen.events.iter().map(|event| &event["reason"]);
+        let setbacks =
+            reasons.filter(|why| why["code"] == "retrying" && !why.to_string().contains("was lost."));
+        verdict.other_faults.extend(setbacks.map(|why| format!("work broke off under a good lease: {why}")));
         verdict.other_faults.extend(seen.complaints.iter().chain(&seen.record.surprises).cloned());
         verdict
     }
