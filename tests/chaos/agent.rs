@@ -51,7 +51,7 @@ pub fn answer(request: &Seen, outside: u16) -> Answer {
     let command = |seconds: f64| {
         let name = format!("effect-{task}-{turn}");
         let act = outside::act(outside, &name);
-        let script = format!("echo {name} >>{LOG}; sleep 0.2; {act} && sleep {seconds} # {name}");
+        let script = format!("echo {name} >>{LOG}; sleep 0.4; {act} && sleep {seconds} # {name}");
         ("shell", json!({"command": script}))
     };
     let calls = match turn {

@@ -107,6 +107,7 @@ async fn time_takeovers(&(name, blow, hosts, target): &Case) -> String {
             Some([successors.next()?.0, successors.next()?.0])
         })
         .await;
+        assert!(first > struck, "the work moved before the fault; the machine is too busy to measure on");
         to_request.push(first - struck);
         to_tool.push(second - struck);
 
