@@ -92,7 +92,8 @@ impl Client {
             match (text(&task["status"]), task["reason"]["code"].as_str()) {
                 ("DONE" | "CANCELLED", _) => return,
                 _ if cancel_at == Some(round) => {
-                    if self.post(&format!("{path}/cancel"), json!({})).await.is_some() {
+                    let cancelled = self.post(&format!("{path}/cancel"), json!({})).await;
+                    if cancelled.is_some() {
                         self.note(number, Acknowledged::Cancel);
                     }
                 }
