@@ -1,4 +1,4 @@
--- Documents are `json`, not `jsonb`, which rejects NUL and reorders keys. Nothing queries inside them.
+-- Documents are `json`, not `jsonb`, which rejects NUL and reorders keys.
 -- Rows that are written at every step or every run have no foreign key to a shared row: each insert
 -- would lock that row.
 
@@ -7,6 +7,8 @@ create table projects (
     name       text not null unique,
     repo       json,
     contract   json,
+    -- The most slices that may run at once.
+    concurrency integer check (concurrency > 0),
     created_at timestamptz not null default now()
 );
 
@@ -77,6 +79,8 @@ create table journal (
 -- A row appears when the files are first needed.
 create table workspaces (
     id      uuid primary key,
+    -- The commit that it began at, and the one that its own work is now measured from.
+    origin  text not null,
     base    text not null,
     -- The snapshot that matches the journal.
     head    text not null,
@@ -84,21 +88,25 @@ create table workspaces (
     host_id uuid not null
 );
 
--- The git objects that `commit` has and `parent` lacks, in pieces.
+-- The git objects that `commit` has and `parent` lacks, in pieces. Forks, children and dependants
+-- read the packs of other workspaces than their own.
 create table packs (
-    workspace_id uuid not null references workspaces,
     commit       text not null,
     piece        integer not null,
     parent       text not null,
+    workspace_id uuid not null,
     bytes        bytea not null,
-    primary key (workspace_id, commit, piece)
+    primary key (commit, piece)
 );
 alter table packs alter bytes set storage external;
 
 create table tasks (
     id            uuid primary key,
     project_id    uuid not null,
-    session_id    uuid not null unique references sessions,
+    session_id    uuid not null references sessions,
+    parent_id     uuid references tasks,
+    root_id       uuid not null,
+    budget_id     uuid,
     title         text not null,
     goal          text not null,
     contract      json not null,
@@ -112,6 +120,13 @@ create table tasks (
     repair_rounds integer not null default 0,
     branch        text,
     forked_from   uuid,
+    -- It starts as soon as its dependencies allow.
+    is_started    boolean not null,
+    -- Its descendants are paused with it.
+    is_paused     boolean not null default false,
+    auto_resume   boolean not null default true,
+    -- The `updated_at` of the last status for which its parent was woken.
+    reported_at   timestamptz,
     created_by    text not null,
     created_at    timestamptz not null default clock_timestamp(),
     updated_at    timestamptz not null default now(),
@@ -121,7 +136,81 @@ create table tasks (
 create index tasks_by_age on tasks (created_at, id);
 create index tasks_by_project on tasks (project_id, created_at, id);
 create index tasks_by_status on tasks (status, created_at, id);
+create index tasks_by_session on tasks (session_id, created_at);
+create unique index tasks_one_per_session on tasks (session_id) where status not in ('DONE', 'CANCELLED');
+create index tasks_by_parent on tasks (parent_id) where parent_id is not null;
+create index tasks_by_root on tasks (root_id) where parent_id is not null;
 create index tasks_blocked on tasks (updated_at, id) where status = 'BLOCKED';
+
+-- `status` follows the dependency's, so that no task has to look at all of its dependencies.
+create table dependencies (
+    task_id    uuid not null references tasks,
+    depends_on uuid not null references tasks check (depends_on <> task_id),
+    status     text not null check (status in ('OPEN', 'DONE', 'CANCELLED')),
+    primary key (task_id, depends_on)
+);
+create index dependencies_unmet on dependencies (task_id, status) where status <> 'DONE';
+create index dependencies_awaiting on dependencies (depends_on) where status = 'OPEN';
+
+-- Work of others that a task's workspace must take in.
+create table merges (
+    id        bigint generated always as identity primary key,
+    task_id   uuid not null references tasks,
+    source    text not null check (source in ('dependency', 'child', 'branch')),
+    -- The task, or the branch.
+    origin    text not null,
+    commit    text not null,
+    -- Null until it is merged.
+    conflicts text[],
+    unique (task_id, commit)
+);
+create index merges_pending on merges (task_id, id) where conflicts is null;
+
+-- A task to look at again. With `spread`, it has changed and its relatives are the ones to look at.
+-- This is how one task's change reaches another without a transaction that locks both.
+create table nudges (
+    id         bigint generated always as identity primary key,
+    task_id    uuid not null,
+    spread     boolean not null,
+    not_before timestamptz not null default now()
+);
+
+-- Limits that a tree of tasks shares, or an execution without a task.
+create table budgets (
+    id     uuid primary key,
+    limits json not null
+);
+
+-- Connections add to different shards, so that they seldom queue on one row. Time between replies has no model.
+create table daily_spend (
+    project_id uuid not null,
+    day        date not null,
+    model      text not null,
+    shard      integer not null,
+    steps      bigint not null,
+    tokens     bigint not null,
+    nano_usd   bigint not null,
+    unpriced   boolean not null,
+    active_ms  bigint not null,
+    primary key (project_id, day, model, shard)
+) with (fillfactor = 50);
+
+create table daily_top_ups (
+    project_id uuid not null references projects,
+    day        date not null,
+    added      json not null
+);
+create index daily_top_ups_by_day on daily_top_ups (project_id, day);
+
+-- Kept until a wait takes it.
+create table signals (
+    id      bigint generated always as identity primary key,
+    task_id uuid not null references tasks,
+    name    text not null,
+    value   json not null,
+    sent_by text not null
+);
+create index signals_by_name on signals (task_id, name, id);
 
 -- A step changes no indexed column, and the page has room, so its update is HOT.
 create table executions (
@@ -132,6 +221,12 @@ create table executions (
     status        text not null check (status in ('READY', 'RUNNING', 'WAITING', 'DONE', 'FAILED', 'CANCELLED')),
     reason        json,
     priority      smallint not null,
+    -- Its agent and model, which with its project make up its queue.
+    lane          text not null,
+    budget_id     uuid,
+    -- Without `auto_resume`, each slice has to be asked for.
+    auto_resume   boolean not null,
+    may_run       boolean not null,
     -- When it may be claimed. Null while an earlier execution of its session is unfinished.
     ready_at      timestamptz,
     worker_id     uuid,
@@ -150,6 +245,9 @@ create table executions (
     input_tokens  bigint not null default 0,
     output_tokens bigint not null default 0,
     estimated     boolean not null default false,
+    nano_usd      bigint not null default 0,
+    unpriced      boolean not null default false,
+    active_ms     bigint not null default 0,
     output        text,
     created_by    text not null,
     created_at    timestamptz not null default clock_timestamp(),
@@ -158,7 +256,9 @@ create table executions (
     check ((ended_at is not null) = (status in ('DONE', 'FAILED', 'CANCELLED'))),
     check (ready_at is not null or status in ('READY', 'CANCELLED'))
 ) with (fillfactor = 70);
-create index executions_ready on executions (priority desc, ready_at) where status = 'READY' and ready_at is not null;
+create index executions_ready on executions (project_id, lane, priority desc, ready_at)
+    where status = 'READY' and ready_at is not null and may_run;
+create index executions_by_budget on executions (budget_id) where budget_id is not null;
 create index executions_crashed on executions (id) where status = 'READY' and crashes > 0;
 create index executions_running on executions (worker_id) where worker_id is not null;
 create index executions_by_session on executions (session_id, created_at);
@@ -197,10 +297,14 @@ create table waits (
     project_id    uuid not null,
     execution_id  uuid not null references executions,
     task_id       uuid,
-    kind          text not null check (kind in ('APPROVAL', 'ASYNC_OPERATION', 'RECONCILIATION')),
+    kind          text not null check (kind in
+        ('APPROVAL', 'USER_INPUT', 'EXTERNAL_EVENT', 'ASYNC_OPERATION', 'TIMER', 'RETRY', 'BUDGET', 'PAUSE', 'RECONCILIATION')),
     status        text not null check (status in ('OPEN', 'ANSWERED', 'EXPIRED', 'CANCELLED')),
     needs_person  boolean not null,
+    -- The tool call that waits, if one does. The first of a call's waits to end closes the others.
+    call_id       uuid,
     invocation_id uuid,
+    deadline      timestamptz,
     request       json not null,
     answer        json,
     answered_by   text,
@@ -213,7 +317,10 @@ create index waits_by_age on waits (created_at, id);
 create index waits_by_task on waits (task_id) where task_id is not null;
 create index waits_open on waits (execution_id) where status = 'OPEN';
 create index waits_for_people on waits (created_at, id) where status = 'OPEN' and needs_person;
-create index waits_for_processes on waits (invocation_id) where status = 'OPEN' and kind = 'ASYNC_OPERATION';
+create index waits_for_processes on waits (invocation_id)
+    where status = 'OPEN' and kind = 'ASYNC_OPERATION' and invocation_id is not null;
+create index waits_for_budget on waits (project_id) where status = 'OPEN' and kind = 'BUDGET';
+create index waits_due on waits (deadline) where status = 'OPEN' and deadline is not null;
 
 create table submissions (
     id             uuid primary key,
@@ -221,8 +328,11 @@ create table submissions (
     task_id        uuid not null references tasks,
     execution_id   uuid not null unique references executions,
     status         text not null check (status in
-        ('CHECKING', 'AWAITING_REVIEW', 'DELIVERING', 'ACCEPTED', 'CHECKS_FAILED', 'CHANGES_REQUESTED', 'WITHDRAWN')),
+        ('CHECKING', 'AWAITING_REVIEW', 'AWAITING_COMPLETION', 'DELIVERING', 'ACCEPTED',
+         'CHECKS_FAILED', 'CHANGES_REQUESTED', 'CONFLICTED', 'WITHDRAWN')),
     commit         text not null,
+    -- What would land: the commit, or its merge with what has come since.
+    candidate      text not null,
     base           text not null,
     summary        text not null,
     known_gaps     text[] not null,
@@ -231,6 +341,9 @@ create table submissions (
     files          json not null,
     diff           bytea not null,
     diff_truncated boolean not null,
+    -- Files that still hold the markers of a conflict.
+    unresolved     text[] not null,
+    completed_by   text,
     -- Chosen before the push, so that a repeat goes to the same place.
     branch         text,
     created_at     timestamptz not null default clock_timestamp(),
@@ -238,15 +351,15 @@ create table submissions (
 );
 create index submissions_by_age on submissions (created_at, id);
 create index submissions_by_task on submissions (task_id);
-create index submissions_to_review on submissions (updated_at, id) where status = 'AWAITING_REVIEW';
+create index submissions_to_review on submissions (updated_at, id) where status in ('AWAITING_REVIEW', 'AWAITING_COMPLETION');
 create unique index submissions_one_live on submissions (task_id)
-    where status in ('CHECKING', 'AWAITING_REVIEW', 'DELIVERING', 'ACCEPTED');
+    where status in ('CHECKING', 'AWAITING_REVIEW', 'AWAITING_COMPLETION', 'DELIVERING', 'ACCEPTED');
 
 create table evidence (
     id           uuid primary key,
     project_id   uuid not null,
     execution_id uuid not null references executions,
-    producer     text not null check (producer in ('agent', 'daemon')),
+    producer     text not null check (producer in ('agent', 'daemon', 'person', 'external')),
     summary      text not null,
     content      bytea not null,
     sha256       text not null,
@@ -260,7 +373,11 @@ create table gates (
     attempt       integer not null,
     position      integer not null,
     name          text not null,
+    kind          text not null check (kind in ('rule', 'command', 'external')),
     run           text not null,
+    commit        text not null,
+    -- For a trusted system to post its result by.
+    deadline      timestamptz,
     status        text not null check (status in ('PENDING', 'RUNNING', 'PASSED', 'FAILED', 'ERROR')),
     exit_code     integer,
     evidence_id   uuid references evidence,
@@ -269,6 +386,7 @@ create table gates (
     unique (submission_id, attempt, position),
     check ((evidence_id is null) = (status in ('PENDING', 'RUNNING')))
 );
+create index gates_due on gates (deadline) where deadline is not null and evidence_id is null;
 
 create table reviews (
     id            uuid primary key,

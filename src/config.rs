@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     client::DataDir,
+    harness::LoopGuard,
     ledger::PoolSettings,
     model::ModelSettings,
     runtime::Allowance,
@@ -64,6 +65,9 @@ pub(crate) struct Settings {
     pub(crate) worker: WorkerSettings,
     pub(crate) models: BTreeMap<String, ModelSettings>,
     pub(crate) agents: BTreeMap<String, AgentSettings>,
+    /// Set for `work`: stop once this many executions have come to rest.
+    #[serde(skip)]
+    pub(crate) batch: Option<usize>,
     /// Where these were read from.
     #[serde(skip)]
     pub(crate) file: Option<PathBuf>,
@@ -89,6 +93,7 @@ pub(crate) struct AgentSettings {
     pub(crate) approval: ApprovalPolicy,
     pub(crate) slice: Allowance,
     pub(crate) tools: ToolSettings,
+    pub(crate) loop_guard: LoopGuard,
 }
 
 /// The variables that are not a path of the settings, which have `LONGHAUL__` in front.

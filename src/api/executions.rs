@@ -1,5 +1,7 @@
 //! Routes for executions.
 
+use std::time::Duration;
+
 use axum::{Json, extract::State, http::StatusCode};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -7,9 +9,10 @@ use super::{
     Api,
     auth::Auth,
     extract::{Change, Idempotency, Nothing, Path, Query},
-    problem::{Answered, Created, Problems},
+    problem::{Answered, ApiError, Created, Problems},
 };
-use crate::domain::{
+use crate::ledger::Topic;
+use crate::domain::{SliceReport, 
     DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power,
 };
 
@@ -17,7 +20,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(create_execution))
         .routes(routes!(get_execution))
-        .routes(routes!(cancel_execution))
+        .routes(routes!(run_slice)).routes(routes!(cancel_execution))
         .routes(routes!(list_invocations))
 }
 
@@ -30,7 +33,7 @@ async fn create_execution(
     State(api): State<Api>,
     Change(caller, new): Change<NewExecution>,
 ) -> Created<Execution> {
-    if caller.actor.may(Power::Steer) && new.session_id.is_none() && new.task_id.is_none() {
+    if caller.actor.may(Power::Steer) && new.session_id.is_none() && (new.task_id.is_none() || new.agent.is_some()) {
         new.validate()?;
         api.catalog.check(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), None)?;
     }
@@ -48,6 +51,25 @@ async fn get_execution(
     Path(id): Path<ExecutionId>,
 ) -> Answered<Execution> {
     Ok(Json(api.ledger.execution(&auth.actor, id).await?))
+}
+
+/// Runs one slice of an execution with `auto_resume: false`, and answers when it has ended.
+///
+/// The slice goes on if the caller disconnects. Asking again while it runs waits for that same slice.
+#[utoipa::path(
+    post, path = "/v1/executions/{id}/slices", tag = "executions", params(("id" = ExecutionId, Path), Idempotency),
+    responses((status = 200, body = SliceReport), Problems),
+)]
+async fn run_slice(State(api): State<Api>, Path(id): Path<ExecutionId>, Change(caller, _): Change<Nothing>) -> Answered<SliceReport> {
+    let mut news = api.ledger.hints().listen(Topic::Events);
+    api.ledger.allow_slice(&caller, id).await?;
+    while !api.shutdown.is_cancelled() {
+        if let Some(report) = api.ledger.slice_report(&caller.actor, id).await? {
+            return Ok(Json(report));
+        }
+        news.wait(Duration::from_millis(500)).await;
+    }
+    Err(ApiError::unavailable("The daemon is stopping."))
 }
 
 /// Cancels an execution that has no task.

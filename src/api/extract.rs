@@ -6,12 +6,13 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use utoipa::IntoParams;
 
 use super::{Api, MAX_BODY_BYTES, auth::Auth, problem::ApiError};
 use crate::{
-    domain::{Refusal, field},
+    domain::{Refusal, field::{self, MAX_DEPTH, is_too_deep}},
     ledger::{Caller, IdempotencyKey},
 };
 
@@ -61,6 +62,24 @@ impl<T: DeserializeOwned + Serialize> FromRequest<Api> for Change<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Api) -> Result<Self, ApiError> {
+        let (caller, body) = read_change(request, api, |bytes| from_object(parse(if bytes.is_empty() { b"{}" } else { bytes })?)).await?;
+        Ok(Self(caller, body))
+    }
+}
+
+/// As [`Change`], for a body of any shape. No body is null.
+pub(super) struct AnyJson(pub(super) Caller, pub(super) Value);
+
+impl FromRequest<Api> for AnyJson {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, api: &Api) -> Result<Self, ApiError> {
+        let (caller, body) = read_change(request, api, |bytes| parse(if bytes.is_empty() { b"null" } else { bytes })).await?;
+        Ok(Self(caller, body))
+    }
+}
+
+async fn read_change<T: Serialize>(request: Request, api: &Api, read: impl FnOnce(&[u8]) -> Result<T, ApiError>) -> Result<(Caller, T), ApiError> {
         let (mut parts, body) = request.into_parts();
         let Auth { actor, .. } = Auth::from_request_parts(&mut parts, api).await?;
         let key = parts
@@ -80,21 +99,27 @@ impl<T: DeserializeOwned + Serialize> FromRequest<Api> for Change<T> {
                 ),
                 status => ApiError::new(status, "malformed", error.body_text()),
             })?;
-        let body: T = parse(if bytes.is_empty() { b"{}" } else { &bytes })?;
+        let body = read(&bytes)?;
         let key = key.map(|key| {
             // Of the body as it was understood, so that its spacing and order do not matter.
             let request = serde_json::to_vec(&(&actor.name, path, &body)).unwrap_or_default();
             IdempotencyKey { key, fingerprint: Sha256::digest(request).to_vec() }
         });
-        Ok(Self(Caller { actor, key }, body))
-    }
+        Ok((Caller { actor, key }, body))
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
     let malformed = |error| {
         ApiError::new(StatusCode::BAD_REQUEST, "malformed", format!("The body is not JSON: {error}."))
     };
-    let value: serde_json::Value = serde_json::from_slice(bytes).map_err(malformed)?;
+    let value = serde_json::from_slice(bytes).map_err(malformed)?;
+    if is_too_deep(&value) {
+        return Err(Refusal::invalid("body", format!("must be nested at most {MAX_DEPTH} levels deep")).into());
+    }
+    Ok(value)
+}
+
+fn from_object<T: DeserializeOwned>(value: Value) -> Result<T, ApiError> {
     if !value.is_object() {
         return Err(Refusal::invalid("body", "must be a JSON object").into());
     }

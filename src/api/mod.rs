@@ -6,6 +6,7 @@ mod extract;
 mod health;
 mod problem;
 mod projects;
+mod steering;
 mod streams;
 mod submissions;
 mod tasks;
@@ -70,7 +71,7 @@ struct Document;
 pub(crate) fn router(api: Api) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(health::routes(api.ledger.clone()))
-        .merge(tasks::routes())
+        .merge(tasks::routes()).merge(steering::routes())
         .merge(executions::routes())
         .merge(waits::routes())
         .merge(submissions::routes())
@@ -97,6 +98,10 @@ pub(crate) fn router(api: Api) -> Router {
 }
 
 async fn time_limit(request: Request, next: Next) -> Response {
+    // That route answers when its slice has ended.
+    if request.uri().path().ends_with("/slices") && request.uri().path().starts_with("/v1/executions/") {
+        return next.run(request).await;
+    }
     let answered = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await;
     answered.unwrap_or_else(|_| ApiError::unavailable("The request took too long.").into_response())
 }

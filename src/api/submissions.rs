@@ -9,14 +9,14 @@ use super::{
     extract::{Change, Idempotency, Path, Query},
     problem::{Answered, ApiError, Problems},
 };
-use crate::domain::{EvidenceId, NewReview, Page, Submission, SubmissionId, SubmissionQuery};
+use crate::domain::{EvidenceId, NewReview, Page, PostedGate, Submission, SubmissionId, SubmissionQuery};
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(list_submissions))
         .routes(routes!(get_submission))
         .routes(routes!(get_diff))
-        .routes(routes!(review_submission))
+        .routes(routes!(review_submission)).routes(routes!(post_gate))
         .routes(routes!(get_evidence_content))
 }
 
@@ -57,6 +57,15 @@ async fn get_diff(
     Path(id): Path<SubmissionId>,
 ) -> Result<impl IntoResponse, ApiError> {
     Ok(plain_text(api.ledger.diff(&auth.actor, id).await?))
+}
+
+/// Posts the result of a gate that the contract gives to this token.
+#[utoipa::path(
+    post, path = "/v1/submissions/{id}/gates", tag = "submissions", params(("id" = SubmissionId, Path), Idempotency),
+    request_body = PostedGate, responses((status = 200, body = Submission), Problems),
+)]
+async fn post_gate(State(api): State<Api>, Path(id): Path<SubmissionId>, Change(caller, gate): Change<PostedGate>) -> Answered<Submission> {
+    Ok(Json(api.ledger.post_gate(&caller, id, &gate).await?))
 }
 
 /// Approves a submission, or sends it back to the agent.

@@ -6,21 +6,21 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     Api,
     auth::Auth,
-    extract::{Change, Idempotency, Nothing, Path, Query},
+    extract::{Change, Idempotency, Path, Query},
     problem::{Answered, Created, Problems},
 };
 use crate::domain::{
-    DEFAULT_AGENT, Fork, Guidance, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
+    DEFAULT_AGENT, Fork, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
 };
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(create_task, list_tasks))
         .routes(routes!(get_task))
-        .routes(routes!(start_task))
-        .routes(routes!(guide_task))
-        .routes(routes!(retry_task))
-        .routes(routes!(cancel_task))
+        
+        
+        
+        
         .routes(routes!(fork_task))
         .routes(routes!(get_inbox))
 }
@@ -58,60 +58,6 @@ async fn list_tasks(
 )]
 async fn get_task(State(api): State<Api>, auth: Auth, Path(id): Path<TaskId>) -> Answered<Task> {
     Ok(Json(api.ledger.task(&auth.actor, id).await?))
-}
-
-/// Starts a PLANNED task.
-#[utoipa::path(
-    post, path = "/v1/tasks/{id}/start", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
-    responses((status = 200, body = Task), Problems),
-)]
-async fn start_task(
-    State(api): State<Api>,
-    Path(id): Path<TaskId>,
-    Change(caller, _): Change<Nothing>,
-) -> Answered<Task> {
-    Ok(Json(api.ledger.start_task(&caller, id).await?))
-}
-
-/// Tells the agent something.
-///
-/// It is heard at the next step. A task that is IN_REVIEW or BLOCKED goes back to its agent.
-#[utoipa::path(
-    post, path = "/v1/tasks/{id}/guidance", tag = "tasks", params(("id" = TaskId, Path), Idempotency), request_body = Guidance,
-    responses((status = 200, body = Task), Problems),
-)]
-async fn guide_task(
-    State(api): State<Api>,
-    Path(id): Path<TaskId>,
-    Change(caller, body): Change<Guidance>,
-) -> Answered<Task> {
-    Ok(Json(api.ledger.guide_task(&caller, id, &body).await?))
-}
-
-/// Goes on from whatever left a task BLOCKED.
-#[utoipa::path(
-    post, path = "/v1/tasks/{id}/retry", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
-    responses((status = 200, body = Task), Problems),
-)]
-async fn retry_task(
-    State(api): State<Api>,
-    Path(id): Path<TaskId>,
-    Change(caller, _): Change<Nothing>,
-) -> Answered<Task> {
-    Ok(Json(api.ledger.retry_task(&caller, id).await?))
-}
-
-/// Ends a task for good, and stops its commands.
-#[utoipa::path(
-    post, path = "/v1/tasks/{id}/cancel", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
-    responses((status = 200, body = Task), Problems),
-)]
-async fn cancel_task(
-    State(api): State<Api>,
-    Path(id): Path<TaskId>,
-    Change(caller, _): Change<Nothing>,
-) -> Answered<Task> {
-    Ok(Json(api.ledger.cancel_task(&caller, id).await?))
 }
 
 /// Files a new task that goes on from a step of this one, with its conversation and its files.

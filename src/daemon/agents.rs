@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use crate::{
     api::Catalog,
     config::{AgentSettings, DaemonRole, Settings},
-    domain::{DEFAULT_AGENT, Reason, ReasonCode, Refusal},
+    domain::{DEFAULT_AGENT, Reason, ReasonCode, Refusal, fairness::ModelLimit},
     harness::Agent,
+ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
     sandbox::SandboxSettings,
     worker::{AgentSetup, Agents},
@@ -96,7 +97,7 @@ impl Roster {
         let fallbacks = agent.fallback.iter().filter(|name| *name != first);
         models.extend(fallbacks.filter_map(|name| Some((name.clone(), self.connect(name).ok()?))));
         let runtime =
-            Agent::new(model::with_fallbacks(models), agent.system_prompt.as_deref(), agent.approval.clone());
+            Agent::new(model::with_fallbacks(models), agent.system_prompt.as_deref(), agent.approval.clone(), agent.loop_guard);
         let setup = Arc::new(AgentSetup {
             runtime: Arc::new(runtime),
             sandbox: agent.sandbox.clone(),
@@ -145,5 +146,12 @@ impl Agents for Roster {
 
     fn sandbox(&self, name: &str) -> Result<SandboxSettings, Reason> {
         self.settings(name).map(|agent| agent.sandbox.clone()).map_err(unavailable)
+    }
+}
+
+impl ModelLimits for Roster {
+    fn model_limit(&self, agent: &str, model: Option<&str>) -> Option<ModelLimit> {
+        let name = self.model_name(self.agents.get(agent)?, model).ok()?;
+        Some(ModelLimit { slices: self.models.get(name)?.concurrency?.get().into(), model: name.to_owned() })
     }
 }

@@ -89,7 +89,7 @@ async fn run(
             agents: roster.clone(),
             settings: Arc::new(settings.worker.clone()),
         };
-        workers = Some(AbortOnDropHandle::new(tokio::spawn(worker::run(workshop, stop.clone()))));
+        workers = Some(AbortOnDropHandle::new(tokio::spawn(worker::run(workshop, settings.batch, stop.clone()))));
     }
 
     // The API outlasts the workers, so that people can watch them finish.

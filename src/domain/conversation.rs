@@ -2,7 +2,10 @@
 //!
 //! This fold is the only reader of a journal's meaning, so a fresh start and a resume are the same thing.
 
-use std::sync::Arc;
+use std::{
+hash::{DefaultHasher, Hash, Hasher},
+sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -21,6 +24,8 @@ pub(crate) struct Conversation {
     deferred: Vec<Arc<str>>,
     claim: Option<Claim>,
     grants: Vec<(String, Value)>,
+    /// The last step's calls and results, and how many steps in a row had those.
+    streak: (u64, u32),
 }
 
 /// What an agent should do now.
@@ -45,7 +50,8 @@ pub(crate) struct OpenCall {
 
 #[derive(Clone, Debug)]
 pub(crate) struct CallWait {
-    pub(crate) id: WaitId,
+    /// The first of these to end gives the answer.
+    ids: Vec<WaitId>,
     pub(crate) answer: Option<Answer>,
 }
 
@@ -88,6 +94,11 @@ impl Conversation {
         self.grants.iter().any(|(tool, arguments)| *tool == call.name && *arguments == call.arguments)
     }
 
+    /// How many steps in a row, up to the last, made the same calls and got the same results.
+    pub(crate) fn repeats(&self) -> u32 {
+        self.streak.1
+    }
+
     pub(crate) fn apply(&mut self, entry: &Entry) {
         match entry {
             Entry::Input { source, text } => self.hear(*source, text.clone()),
@@ -110,7 +121,10 @@ impl Conversation {
             Entry::WaitOpened { call, wait, request } => self.update(*call, |open| {
                 let is_approval = matches!(request, WaitRequest::Approval(_));
                 let slot = if is_approval { &mut open.approval } else { &mut open.wait };
-                *slot = Some(CallWait { id: *wait, answer: None });
+                match slot {
+                    Some(CallWait { ids, answer: None }) => ids.push(*wait),
+                    _ => *slot = Some(CallWait { ids: vec![*wait], answer: None }),
+                }
             }),
             Entry::WaitAnswered { wait, answer } => self.answer(*wait, answer),
             Entry::Forked { .. } => self.grants.clear(),
@@ -132,6 +146,9 @@ impl Conversation {
         if matches!(source, InputSource::Goal | InputSource::Message) {
             self.grants.clear();
         }
+        if source != InputSource::Warning {
+            self.streak = (0, 0);
+        }
         if self.step.is_empty() {
             // The agent submitted without having heard this, so it gets another step.
             self.claim = None;
@@ -143,13 +160,27 @@ impl Conversation {
 
     fn answer(&mut self, wait: WaitId, answer: &Answer) {
         for open in &mut self.step {
-            for slot in open.approval.iter_mut().chain(&mut open.wait).filter(|slot| slot.id == wait) {
+            for slot in open.approval.iter_mut().chain(&mut open.wait).filter(|slot| slot.ids.contains(&wait)) {
                 slot.answer = Some(answer.clone());
+                if let Answer::Approval { arguments: Some(edited), .. } = answer {
+                    open.call.arguments.clone_from(edited);
+                }
                 if matches!(answer, Answer::Approval { grant: true, .. }) {
                     self.grants.push((open.call.name.clone(), open.call.arguments.clone()));
                 }
             }
         }
+    }
+
+    /// A step that slept is not counted: it may be polling for something that takes long.
+    fn count_repeat(&mut self) {
+        let mut hasher = DefaultHasher::new();
+        for open in &self.step {
+            (&open.call.name, &open.call.arguments, open.result.as_ref().map(|result| &result.text)).hash(&mut hasher);
+        }
+        let is_polling = self.step.iter().any(|open| matches!(open.wait, Some(CallWait { answer: Some(Answer::Elapsed), .. })));
+        let is_repeat = hasher.finish() == self.streak.0 && !is_polling;
+        self.streak = (hasher.finish(), if is_repeat { self.streak.1 + 1 } else { 1 });
     }
 
     fn end_call(&mut self, end: &CallEnd) {
@@ -159,6 +190,7 @@ impl Conversation {
             self.claim.clone_from(&end.claim);
         }
         if !self.step.is_empty() && self.open_calls().next().is_none() {
+            self.count_repeat();
             let results = self.step.drain(..).filter_map(|open| open.result).collect();
             self.push(Message::Results(results));
             for text in std::mem::take(&mut self.deferred) {
@@ -200,6 +232,6 @@ impl OpenCall {
 
     pub(crate) fn question(&self, invocation_id: InvocationId, reason: &str) -> CallQuestion {
         let (tool, arguments) = (self.call.name.clone(), self.call.arguments.clone());
-        CallQuestion { invocation_id, tool, arguments, reason: reason.to_owned() }
+        CallQuestion { invocation_id, tool, arguments, reason: reason.to_owned(), ..CallQuestion::default() }
     }
 }

@@ -39,10 +39,8 @@ pub(crate) enum Entry {
         wait: WaitId,
         answer: Answer,
     },
-    /// The workspace as it is from here on.
-    Snapshot {
-        commit: Commit,
-    },
+    /// The workspace as it is from here on, and the commit that its own work is measured from.
+    Snapshot { commit: Commit, base: Commit },
     /// All before this was copied from another task.
     Forked {
         task: TaskId,

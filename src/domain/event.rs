@@ -35,6 +35,11 @@ pub(crate) enum Happened {
         reason: Option<Reason>,
     },
     GuidanceGiven,
+    TaskEdited,
+    DependencyAdded { depends_on: TaskId },
+    DependencyRemoved { depends_on: TaskId },
+    SignalSent { name: String },
+    Completed { submission_id: SubmissionId },
     ExecutionCreated,
     SliceEnded {
         outcome: SliceOutcome,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{
-    Effect, ExecutionId, ExecutionStatus, InvocationId, InvocationStatus, Reason, Refusal, Repo, SessionId,
+    Effect, ExecutionId, ExecutionStatus, InvocationId, InvocationStatus, Reason, Refusal, Repo, SessionId, SliceOutcome,
     TaskId, Usage, field,
 };
 
@@ -19,8 +19,11 @@ pub(crate) struct NewExecution {
     pub(crate) repo: Option<Repo>,
     /// Continues this session, after the executions that it already has.
     pub(crate) session_id: Option<SessionId>,
-    /// Works on this PLANNED or BLOCKED task, in the task's session.
+    /// Takes up this task and its files. It must be PLANNED, BLOCKED, or between two slices that are asked
+    /// for. With another `session_id` or `agent` than its own, the task moves to that session or to a new one.
     pub(crate) task_id: Option<TaskId>,
+    /// With `false` nothing runs until a slice is asked for, and then only that slice.
+    pub(crate) auto_resume: Option<bool>,
     pub(crate) user: Option<String>,
 }
 
@@ -42,12 +45,21 @@ pub(crate) struct Execution {
     pub(crate) task_id: Option<TaskId>,
     /// The agent's final answer, once it is DONE.
     pub(crate) output: Option<String>,
+    pub(crate) auto_resume: bool,
     /// How many times a worker has taken it up.
     pub(crate) slices: i32,
     pub(crate) usage: Usage,
     pub(crate) created_by: String,
     pub(crate) created_at: DateTime<Utc>,
     pub(crate) ended_at: Option<DateTime<Utc>>,
+}
+
+/// An execution after a slice that was asked for.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct SliceReport {
+    pub(crate) outcome: SliceOutcome,
+    #[serde(flatten)]
+    pub(crate) execution: Execution,
 }
 
 /// One try at a call that is not safe to repeat. Calls that are safe are in the journal only.

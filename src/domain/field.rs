@@ -1,5 +1,7 @@
 //! What each kind of field in a request may hold.
 
+use serde_json::Value;
+
 use super::Refusal;
 
 /// Goals, guidance, comments and commands.
@@ -7,7 +9,7 @@ pub(crate) const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_LINE_CHARS: usize = 200;
 
 /// Free text that says something.
-pub(super) fn text(field: &str, value: &str) -> Result<(), Refusal> {
+pub(crate) fn text(field: &str, value: &str) -> Result<(), Refusal> {
     if value.trim().is_empty() {
         return Err(Refusal::invalid(field, "must not be empty"));
     }
@@ -47,4 +49,19 @@ pub(crate) fn line(field: &str, value: &str) -> Result<(), Refusal> {
 
 pub(crate) fn optional_line(field: &str, value: Option<&str>) -> Result<(), Refusal> {
     value.map_or(Ok(()), |value| line(field, value))
+}
+
+/// JSON is read to a depth of 128, and what is stored is wrapped in a few more levels than it came with.
+pub(crate) const MAX_DEPTH: usize = 64;
+
+pub(crate) fn is_too_deep(value: &Value) -> bool {
+    fn depth(value: &Value) -> usize {
+        let deepest = match value {
+            Value::Array(items) => items.iter().map(depth).max(),
+            Value::Object(fields) => fields.values().map(depth).max(),
+            _ => return 0,
+        };
+        1 + deepest.unwrap_or_default()
+    }
+    depth(value) > MAX_DEPTH
 }

@@ -33,7 +33,8 @@ pub(crate) struct ForkPoint {
     pub(crate) step: u32,
     /// How many entries lead up to it.
     pub(crate) entries: i64,
-    pub(crate) snapshot: Option<Commit>,
+    /// With its base.
+    pub(crate) snapshot: Option<(Commit, Commit)>,
 }
 
 pub(crate) fn fork_point(journal: &[Entry], step: Option<u32>) -> Result<ForkPoint, Refusal> {
@@ -43,7 +44,7 @@ pub(crate) fn fork_point(journal: &[Entry], step: Option<u32>) -> Result<ForkPoi
         match entry {
             Entry::Reply(_) if Some(here.step) == step => break,
             Entry::Reply(_) => here.step += 1,
-            Entry::Snapshot { commit } => here.snapshot = Some(commit.clone()),
+            Entry::Snapshot { commit, base } => here.snapshot = Some((commit.clone(), base.clone())),
             _ => {}
         }
         here.entries += 1;

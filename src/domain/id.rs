@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 macro_rules! ids {
     ($generate:path: $($name:ident),+) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[derive(Serialize, Deserialize, ToSchema, sqlx::Type)]
         #[serde(transparent)]
         #[sqlx(transparent)]

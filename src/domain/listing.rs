@@ -39,6 +39,8 @@ pub(crate) struct PageQuery {
 pub(crate) struct TaskQuery {
     pub(crate) project: Option<String>,
     pub(crate) status: Option<TaskStatus>,
+    /// Only this task's children.
+    pub(crate) parent: Option<TaskId>,
     /// The first digits of an id.
     pub(crate) prefix: Option<String>,
     pub(crate) limit: Option<u16>,
@@ -153,5 +155,7 @@ pub(crate) struct InboxItem {
 pub(crate) enum Need {
     Wait { wait_id: WaitId, kind: WaitKind },
     Review { submission_id: SubmissionId },
+    /// The contract asks for a person's `complete`.
+    Completion { submission_id: SubmissionId },
     Blocked,
 }

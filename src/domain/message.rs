@@ -120,6 +120,9 @@ pub(crate) struct TokenUsage {
     /// The part of `input` that was read from the provider's cache.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) cached: u64,
+    /// Billionths of a dollar, if the model has a price.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) nano_usd: Option<u64>,
     /// The provider reported nothing, so these are counted from the text's length.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) estimated: bool,

@@ -1,7 +1,13 @@
 //! Ids, states, messages, journal entries and the rules between them. No I/O.
 
 mod actor;
+mod budget;
 mod change;
+mod contract;
+pub(crate) mod fairness;
+pub(crate) mod graph;
+mod answer;
+mod delegation;
 mod conversation;
 mod effect;
 mod entry;
@@ -26,7 +32,7 @@ mod transcript;
 mod wait;
 
 pub(crate) use self::{
-    actor::*, change::*, conversation::*, effect::*, entry::*, event::*, execution::*, fork::*, id::*,
+    actor::*, answer::*, budget::*, change::*, contract::*, delegation::*, conversation::*, effect::*, entry::*, event::*, execution::*, fork::*, id::*,
     listing::*, message::*, problem::*, project::*, refusal::*, repo::*, state::*, submission::*, task::*,
     transcript::*, wait::*,
 };

@@ -1,9 +1,10 @@
 //! What the daemon says to an agent between executions.
 
-use super::{Entry, Gate, GateStatus, InputSource, Reason, text::head_and_tail};
+use super::{Entry, Gate, GateStatus, InputSource, MergeSource, Reason, TaskBrief, text::head_and_tail};
 
 /// Shared among the failed checks, so that the message stays small in any context window.
 const FAILURE_OUTPUT_BYTES: usize = 16_000;
+const LIST_BYTES: usize = 2000;
 
 pub(crate) fn checks_failed(gates: &[Gate]) -> Entry {
     let failed: Vec<_> = gates.iter().filter(|gate| gate.status == GateStatus::Failed).collect();
@@ -26,4 +27,40 @@ pub(crate) fn changes_requested(comment: Option<&str>) -> Entry {
 pub(crate) fn retry(reason: &Reason) -> Entry {
     let text = format!(include_str!("prompts/retry.md"), reason = reason.message);
     Entry::input(InputSource::Daemon, text.trim_end())
+}
+
+pub(crate) fn conflicted(with: &str) -> Entry {
+    Entry::input(InputSource::Daemon, format!(include_str!("prompts/conflicted.md"), with = with).trim_end())
+}
+
+pub(crate) fn taken_up(goal: &str) -> Entry {
+    Entry::input(InputSource::Goal, format!(include_str!("prompts/taken_up.md"), goal = goal).trim_end())
+}
+
+/// `origin` names the task or the branch, and `summary` is its own account of the work.
+pub(crate) fn merged(source: MergeSource, origin: &str, summary: &str, files: &[String], conflicts: &[String]) -> Entry {
+    let whose = match source {
+        MergeSource::Dependency => format!("task {origin}, which yours depends on,"),
+        MergeSource::Child => format!("your subtask {origin}"),
+        MergeSource::Branch => format!("others on the branch {origin}"),
+    };
+    let list = |paths: &[String]| head_and_tail(&paths.join(", "), LIST_BYTES).into_owned();
+    let files = if files.is_empty() { "none".to_owned() } else { list(files) };
+    let mut text = format!(include_str!("prompts/merged.md"), whose = whose, files = files);
+    if !summary.is_empty() {
+        text += &format!("Its summary: {}\n", head_and_tail(summary, LIST_BYTES));
+    }
+    if !conflicts.is_empty() {
+        text += &format!(include_str!("prompts/conflicts.md"), conflicts = list(conflicts));
+    }
+    Entry::input(InputSource::Daemon, text.trim_end())
+}
+
+/// How the tasks stand that an agent waited for.
+pub(crate) fn task_news(tasks: &[TaskBrief]) -> String {
+    let line = |task: &TaskBrief| {
+        let reason = task.reason.as_ref().map(|reason| format!(": {}", head_and_tail(&reason.message, LIST_BYTES / 4)));
+        format!("- {} {:?} is {}{}\n", task.id, task.title, task.status, reason.unwrap_or_default())
+    };
+    format!(include_str!("prompts/task_news.md"), tasks = tasks.iter().map(line).collect::<String>()).trim_end().to_owned()
 }

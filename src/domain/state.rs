@@ -21,11 +21,14 @@ words! { "SCREAMING_SNAKE_CASE":
     /// How one worker's turn at an execution ended.
     SliceOutcome { ContinuationRequired, Waiting, Done, Failed }
     InvocationStatus { Started, Succeeded, Failed, Unknown }
-    WaitKind { Approval, AsyncOperation, Reconciliation }
+    WaitKind { Approval, UserInput, ExternalEvent, AsyncOperation, Timer, Retry, Budget, Pause, Reconciliation }
     WaitStatus { Open, Answered, Expired, Cancelled }
     /// A person's word on a call whose result was lost.
     Reconciled { Succeeded, Failed, Retry }
-    SubmissionStatus { Checking, AwaitingReview, Delivering, Accepted, ChecksFailed, ChangesRequested, Withdrawn }
+    SubmissionStatus {
+        Checking, AwaitingReview, AwaitingCompletion, Delivering, Accepted,
+        ChecksFailed, ChangesRequested, Conflicted, Withdrawn,
+    }
     /// FAILED is the check's own verdict; ERROR means that it could not run.
     GateStatus { Pending, Running, Passed, Failed, Error }
     Verdict { Approved, ChangesRequested }
@@ -34,11 +37,19 @@ words! { "SCREAMING_SNAKE_CASE":
 words! { "snake_case":
     Role { Admin, Reviewer, Submitter, Viewer, Agent, Worker }
     /// Whose word a piece of evidence is: an agent's claim, or what the daemon saw itself.
-    Producer { Agent, Daemon }
+    Producer { Agent, Daemon, External }
     /// Leased work that is not an agent's.
     JobKind { Gates, Delivery }
     /// Who is speaking when text enters a session.
-    InputSource { Goal, Message, Guidance, Review, Checks, Daemon }
+    InputSource { Goal, Message, Guidance, Review, Checks, Daemon, Warning }
+    /// Who decides a gate: the daemon by a rule or by a command, or a trusted system.
+    GateKind { Rule, Command, External }
+    /// Where a task's accepted work goes: to a branch of its own, or into its target.
+    Delivery { Branch, Merge }
+    /// Whose work a task has to take in.
+    MergeSource { Dependency, Child, Branch }
+    /// Why a changed file deserves a second look: it can change what the checks prove.
+    Flag { Test, Build }
 }
 
 impl TaskStatus {
@@ -56,8 +67,8 @@ impl ExecutionStatus {
 impl WaitKind {
     pub(crate) fn needs_person(self) -> bool {
         match self {
-            Self::Approval | Self::Reconciliation => true,
-            Self::AsyncOperation => false,
+            Self::Approval | Self::UserInput | Self::Budget | Self::Reconciliation => true,
+            Self::ExternalEvent | Self::AsyncOperation | Self::Timer | Self::Retry | Self::Pause => false,
         }
     }
 }
@@ -65,12 +76,23 @@ impl WaitKind {
 words! { "snake_case":
     ReasonCode {
         NotStarted,
+        Dependencies,
+        DependencyCancelled,
+        HostDriven,
         Approval,
+        Question,
+        Signal,
+        Timer,
+        Subtasks,
+        Budget,
+        Paused,
         Reconciliation,
         Process,
         Retrying,
         Checking,
+        AwaitingGate,
         AwaitingReview,
+        AwaitingCompletion,
         Delivering,
         AgentUnavailable,
         ModelUnavailable,
@@ -79,6 +101,7 @@ words! { "snake_case":
         SandboxUnavailable,
         WorkspaceUnavailable,
         SetupFailed,
+        Looping,
         RepeatedFaults,
         RepeatedCrashes,
         ChecksFailed,

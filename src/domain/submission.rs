@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    ChangedFile, Commit, EvidenceId, ExecutionId, GateStatus, Producer, Refusal, ReviewId, SubmissionId,
+    ChangedFile, Commit, EvidenceId, ExecutionId, FlaggedFile, GateKind, GateStatus, Producer, Refusal, ReviewId, SubmissionId,
     SubmissionStatus, TaskId, Verdict, field,
 };
 
@@ -34,12 +34,16 @@ pub(crate) struct Submission {
     pub(crate) execution_id: ExecutionId,
     pub(crate) status: SubmissionStatus,
     pub(crate) commit: Commit,
+    /// What the gates run on and what lands: `commit`, or its merge with work that has come since.
+    pub(crate) candidate: Commit,
     /// The commit that the diff starts from.
     pub(crate) base: Commit,
     pub(crate) summary: String,
     pub(crate) known_gaps: Vec<String>,
     pub(crate) risks: Vec<String>,
     pub(crate) files: Vec<ChangedFile>,
+    /// Those of the files that are tests or build files.
+    pub(crate) flagged: Vec<FlaggedFile>,
     /// The diff stops early because it was too large to keep.
     pub(crate) diff_truncated: bool,
     /// The latest attempt at each gate, in the order in which they run.
@@ -47,19 +51,46 @@ pub(crate) struct Submission {
     /// What the agent cited, and the output of every attempt at a gate.
     pub(crate) evidence: Vec<Evidence>,
     pub(crate) reviews: Vec<Review>,
+    pub(crate) completed_by: Option<String>,
     pub(crate) created_at: DateTime<Utc>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Gate {
     pub(crate) name: String,
+    pub(crate) kind: GateKind,
+    /// Its command, or a description of its rule or of who posts it.
     pub(crate) run: String,
+    pub(crate) commit: Commit,
     pub(crate) status: GateStatus,
     pub(crate) attempt: i32,
     pub(crate) exit_code: Option<i32>,
     pub(crate) output: String,
     pub(crate) started_at: Option<DateTime<Utc>>,
     pub(crate) ended_at: Option<DateTime<Utc>>,
+}
+
+/// A trusted system's word on a gate that the contract gives to it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PostedGate {
+    pub(crate) name: String,
+    /// The whole name of the commit that was checked. It must be the submission's candidate.
+    pub(crate) commit: Commit,
+    /// PASSED or FAILED.
+    pub(crate) status: GateStatus,
+    /// With FAILED, this goes to the agent.
+    pub(crate) output: Option<String>,
+}
+
+impl PostedGate {
+    pub(crate) fn validate(&self) -> Result<(), Refusal> {
+        if !matches!(self.status, GateStatus::Passed | GateStatus::Failed) {
+            return Err(Refusal::invalid("status", "must be PASSED or FAILED"));
+        }
+        field::line("name", &self.name)?;
+        field::comment("output", self.output.as_deref())
+    }
 }
 
 /// Something that was observed.

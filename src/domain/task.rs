@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Check, Contract, ExecutionId, Reason, Refusal, Repo, SessionId, SubmissionId, TaskId, TaskStatus, field,
-    project::validate_checks, short, text::headline,
+    Budget, Check, Contract, ExecutionId, Reason, Refusal, Repo, SessionId, SubmissionId, TaskId, TaskStatus, Usage, field,
+    contract::validate_checks, short, text::headline,
 };
 
 pub(crate) const DEFAULT_AGENT: &str = "default";
@@ -28,6 +28,10 @@ pub(crate) struct NewTask {
     /// Added to the checks of the project's contract.
     pub(crate) checks: Option<Vec<Check>>,
     pub(crate) review: Option<bool>,
+    /// It starts when these are DONE, from their work.
+    pub(crate) depends_on: Option<Vec<TaskId>>,
+    /// For the task and all of its children. At most the contract's.
+    pub(crate) budget: Option<Budget>,
     /// Higher runs first; 0 by default.
     pub(crate) priority: Option<i16>,
     /// With `false` the task stays PLANNED until it is started.
@@ -48,6 +52,8 @@ impl NewTask {
         ];
         lines.iter().try_for_each(|(name, value)| field::optional_line(name, value.as_deref()))?;
         self.repo.as_ref().map_or(Ok(()), Repo::validate)?;
+        self.budget.map_or(Ok(()), |budget| budget.validate("budget"))?;
+        validate_dependencies(self.depends_on.as_deref().unwrap_or_default())?;
         validate_checks("checks", self.checks.as_deref().unwrap_or_default())
     }
 
@@ -79,7 +85,12 @@ pub(crate) struct Task {
     pub(crate) submission_id: Option<SubmissionId>,
     /// Set once the remote shows the accepted commit on it.
     pub(crate) branch: Option<String>,
+    pub(crate) parent_id: Option<TaskId>,
+    pub(crate) depends_on: Vec<TaskId>,
+    /// What its whole tree may spend, with all top-ups.
+    pub(crate) budget: Option<Budget>,
     pub(crate) forked_from: Option<TaskId>,
+    /// Its own, without that of its children.
     pub(crate) usage: Usage,
     pub(crate) created_by: String,
     pub(crate) created_at: DateTime<Utc>,
@@ -87,16 +98,18 @@ pub(crate) struct Task {
     pub(crate) updated_at: DateTime<Utc>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Usage {
-    pub(crate) input_tokens: i64,
-    pub(crate) output_tokens: i64,
-    /// Model replies.
-    pub(crate) steps: i64,
-    /// Null when a price is not known.
-    pub(crate) usd: Option<f64>,
-    /// Some tokens were counted from the length of the text, as the provider reported none.
-    pub(crate) estimated: bool,
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewDependencies {
+    pub(crate) depends_on: Vec<TaskId>,
+}
+
+pub(crate) fn validate_dependencies(depends_on: &[TaskId]) -> Result<(), Refusal> {
+    const MAX_AT_ONCE: usize = 1000;
+    if depends_on.len() > MAX_AT_ONCE {
+        return Err(Refusal::invalid("depends_on", format!("must name at most {MAX_AT_ONCE} tasks at once")));
+    }
+    Ok(())
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

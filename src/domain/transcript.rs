@@ -98,7 +98,7 @@ impl From<Entry> for Said {
             }
             Entry::WaitOpened { wait, request, .. } => Self::WaitOpened { wait_id: wait, request },
             Entry::WaitAnswered { wait, answer } => Self::WaitAnswered { wait_id: wait, answer },
-            Entry::Snapshot { commit } => Self::Snapshot { commit },
+            Entry::Snapshot { commit, .. } => Self::Snapshot { commit },
             Entry::Forked { task, step } => {
                 Self::Notice { text: format!("Forked from task {task} after its step {step}.") }
             }

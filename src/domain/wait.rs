@@ -1,4 +1,6 @@
-//! Why an execution is parked, and what ends the wait.
+//! Why an execution is parked.
+
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,8 +8,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{
-    ExecutionId, InvocationId, Reason, ReasonCode, Reconciled, Refusal, TaskId, WaitId, WaitKind, WaitStatus,
-    field, text::headline,
+    Answer, ExecutionId, InvocationId, Reason, ReasonCode, Shortfall, TaskId, WaitId, WaitKind, WaitStatus,
+    text::headline,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -20,6 +22,7 @@ pub(crate) struct Wait {
     pub(crate) answered_by: Option<String>,
     pub(crate) execution_id: ExecutionId,
     pub(crate) task_id: Option<TaskId>,
+    pub(crate) deadline: Option<DateTime<Utc>>,
     pub(crate) created_at: DateTime<Utc>,
     pub(crate) closed_at: Option<DateTime<Utc>>,
 }
@@ -31,23 +34,38 @@ pub(crate) enum WaitRequest {
     Approval(CallQuestion),
     /// This call began and its result is lost. What happened?
     Reconciliation(CallQuestion),
+    /// The agent asks a person.
+    Question { question: String },
+    Signal { name: String },
     /// A command is still running.
     Process { process: InvocationId, command: String },
+    /// Until all of these have ended, or one is BLOCKED or CANCELLED.
+    Tasks { tasks: Vec<TaskId> },
+    Timer { seconds: u32 },
+    /// The model's provider is down or limits our rate.
+    Retry { cause: String, seconds: u32 },
+    Budget(Shortfall),
+    Pause,
 }
 
 /// A call that a person is asked about.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct CallQuestion {
     pub(crate) invocation_id: InvocationId,
     pub(crate) tool: String,
     pub(crate) arguments: Value,
     /// Why the person is asked.
     pub(crate) reason: String,
+    /// The JSON Schema that edited arguments must fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parameters: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) timeout_seconds: Option<u32>,
 }
 
 /// A call in one line: the tool, and the argument that says most about it.
 pub(crate) fn call_line(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "summary"].iter().find_map(|name| arguments[name].as_str());
+    let main = ["command", "pattern", "path", "summary", "action"].iter().find_map(|name| arguments[name].as_str());
     let text = main.map_or_else(|| arguments.to_string(), str::to_owned);
     headline(&format!("{tool} {}", text.trim().replace('\n', " ⏎ ")), 120)
 }
@@ -62,116 +80,57 @@ impl WaitRequest {
         match self {
             Self::Approval(_) => WaitKind::Approval,
             Self::Reconciliation(_) => WaitKind::Reconciliation,
-            Self::Process { .. } => WaitKind::AsyncOperation,
+            Self::Question { .. } => WaitKind::UserInput,
+            Self::Signal { .. } => WaitKind::ExternalEvent,
+            Self::Process { .. } | Self::Tasks { .. } => WaitKind::AsyncOperation,
+            Self::Timer { .. } => WaitKind::Timer,
+            Self::Retry { .. } => WaitKind::Retry,
+            Self::Budget(_) => WaitKind::Budget,
+            Self::Pause => WaitKind::Pause,
         }
     }
 
     /// The invocation that the wait is about.
-    pub(crate) fn invocation(&self) -> InvocationId {
+    pub(crate) fn invocation(&self) -> Option<InvocationId> {
         match self {
-            Self::Approval(call) | Self::Reconciliation(call) => call.invocation_id,
-            Self::Process { process, .. } => *process,
+            Self::Approval(call) | Self::Reconciliation(call) => Some(call.invocation_id),
+            Self::Process { process, .. } => Some(*process),
+            _ => None,
         }
+    }
+
+    /// How long after it opens its deadline is.
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        let seconds = match self {
+            Self::Approval(call) => call.timeout_seconds?,
+            Self::Timer { seconds } | Self::Retry { seconds, .. } => *seconds,
+            _ => return None,
+        };
+        Some(Duration::from_secs(seconds.into()))
+    }
+
+    /// What its deadline means: the very thing that it waits for, or the end of its chance.
+    pub(crate) fn answer_at_deadline(&self) -> Answer {
+        if matches!(self, Self::Timer { .. } | Self::Retry { .. } | Self::Budget(_)) { Answer::Elapsed } else { Answer::Expired }
     }
 
     pub(crate) fn reason(&self) -> Reason {
-        match self {
-            Self::Approval(call) => ReasonCode::Approval
-                .because(format!("Needs approval: {}", call_line(&call.tool, &call.arguments))),
-            Self::Reconciliation(call) => ReasonCode::Reconciliation.because(format!(
-                "The result of this call is unknown: {}",
-                call_line(&call.tool, &call.arguments)
-            )),
-            Self::Process { command, .. } => {
-                ReasonCode::Process.because(format!("Waiting for a command: {}", headline(command, 120)))
+        let time = |seconds: &u32| humantime::format_duration(Duration::from_secs((*seconds).into()));
+        let (code, message) = match self {
+            Self::Approval(call) => (ReasonCode::Approval, format!("Needs approval: {}", call_line(&call.tool, &call.arguments))),
+            Self::Reconciliation(call) => {
+                (ReasonCode::Reconciliation, format!("The result of this call is unknown: {}", call_line(&call.tool, &call.arguments)))
             }
-        }
-    }
-}
-
-/// What ended a wait.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum Answer {
-    Approval {
-        approved: bool,
-        grant: bool,
-        comment: Option<String>,
-    },
-    Reconciliation {
-        outcome: Reconciled,
-        comment: Option<String>,
-    },
-    /// The command has ended, or its host is gone.
-    Process,
-}
-
-impl Answer {
-    /// Whether `other` decides the same thing, whatever its comment.
-    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
-        let decision = |answer: &Self| match answer.clone() {
-            Self::Approval { approved, grant, .. } => Self::Approval { approved, grant, comment: None },
-            Self::Reconciliation { outcome, .. } => Self::Reconciliation { outcome, comment: None },
-            Self::Process => Self::Process,
+            Self::Question { question } => (ReasonCode::Question, format!("The agent asks: {}", headline(question, 200))),
+            Self::Signal { name } => (ReasonCode::Signal, format!("Waiting for the signal {name:?}.")),
+            Self::Process { command, .. } => (ReasonCode::Process, format!("Waiting for a command: {}", headline(command, 120))),
+            Self::Tasks { tasks } if tasks.len() == 1 => (ReasonCode::Subtasks, "Waiting for another task.".to_owned()),
+            Self::Tasks { tasks } => (ReasonCode::Subtasks, format!("Waiting for {} other tasks.", tasks.len())),
+            Self::Timer { seconds } => (ReasonCode::Timer, format!("Sleeping for {}.", time(seconds))),
+            Self::Retry { cause, seconds } => (ReasonCode::ModelUnavailable, format!("Asking the model again after {}: {cause}", time(seconds))),
+            Self::Budget(shortfall) => (ReasonCode::Budget, shortfall.describe()),
+            Self::Pause => (ReasonCode::Paused, "It is paused.".to_owned()),
         };
-        decision(self) == decision(other)
-    }
-}
-
-/// An answer as a person sends it. Which fields apply depends on the wait's kind.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NewAnswer {
-    /// APPROVAL: whether the call may run.
-    pub(crate) approved: Option<bool>,
-    /// APPROVAL: also approve the same call, with the same arguments, for the rest of the task.
-    pub(crate) grant: Option<bool>,
-    /// RECONCILIATION: what became of the call, or RETRY to run it again.
-    pub(crate) outcome: Option<Reconciled>,
-    /// Shown to the agent.
-    pub(crate) comment: Option<String>,
-}
-
-impl NewAnswer {
-    pub(crate) fn to(&self, request: &WaitRequest) -> Result<Answer, Refusal> {
-        field::comment("comment", self.comment.as_deref())?;
-        let kind = request.kind();
-        let only = |own: &[&str]| {
-            let given = [
-                ("approved", self.approved.is_some()),
-                ("grant", self.grant.is_some()),
-                ("outcome", self.outcome.is_some()),
-            ];
-            match given.iter().find(|(name, is_given)| *is_given && !own.contains(name)) {
-                Some((name, _)) => {
-                    Err(Refusal::invalid(*name, format!("does not apply to a wait of kind {kind}")))
-                }
-                None => Ok(()),
-            }
-        };
-        let missing = |name| Refusal::invalid(name, format!("is required for a wait of kind {kind}"));
-        let comment = self.comment.clone().filter(|comment| !comment.trim().is_empty());
-        match request {
-            WaitRequest::Approval(_) => {
-                only(&["approved", "grant"])?;
-                let (approved, grant) =
-                    (self.approved.ok_or_else(|| missing("approved"))?, self.grant == Some(true));
-                if grant && !approved {
-                    return Err(Refusal::invalid("grant", "needs approved: true"));
-                }
-                Ok(Answer::Approval { approved, grant, comment })
-            }
-            WaitRequest::Reconciliation(_) => {
-                only(&["outcome"])?;
-                Ok(Answer::Reconciliation {
-                    outcome: self.outcome.ok_or_else(|| missing("outcome"))?,
-                    comment,
-                })
-            }
-            WaitRequest::Process { .. } => Err(Refusal::Conflict {
-                code: "not_answerable",
-                message: "This wait ends by itself when its command does.".to_owned(),
-            }),
-        }
+        code.because(message)
     }
 }

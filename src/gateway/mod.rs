@@ -2,9 +2,12 @@
 
 mod evidence;
 mod submission;
+mod tasks;
 mod wait;
 
 use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     ledger::{Lease, Ledger, LedgerError},
@@ -12,8 +15,9 @@ use crate::{
 };
 
 /// The ledger's tools for one slice. `process_output` is the tool that describes a background process.
-pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool>) -> Vec<Arc<dyn Tool>> {
+pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool>, end_slice: &CancellationToken) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![
+        Arc::new(tasks::ManageTasks { ledger: ledger.clone(), lease: lease.clone(), end_slice: end_slice.clone() }),
         Arc::new(wait::Wait { ledger: ledger.clone(), lease: lease.clone(), process_output }),
         Arc::new(evidence::RecordEvidence { ledger: ledger.clone(), lease: lease.clone() }),
     ];

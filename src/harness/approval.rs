@@ -1,10 +1,10 @@
-//! Holds back the calls that the policy wants a person to see first.
+//! Holds back the calls that the policy or the contract wants a person to see first.
 
 use async_trait::async_trait;
 
 use super::{Layers, Middleware, ToolStep, ToolUse};
 use crate::{
-    domain::{Answer, Entry, WaitId, WaitRequest},
+    domain::{Answer, CallQuestion, Entry, WaitId, WaitRequest},
     runtime::Halt,
     tool::ApprovalPolicy,
 };
@@ -15,19 +15,21 @@ enum Standing {
     Free,
     Unasked(WaitRequest),
     Asked,
-    Approved(Option<String>),
+    /// With what the model should know of the approval.
+    Approved(String),
     Denied(Option<String>),
+    Expired,
 }
 
 #[async_trait]
 impl Middleware for Approval {
     async fn tool(&self, tool_use: ToolUse, inner: Layers<'_>) -> Result<ToolStep, Halt> {
         match self.standing(&tool_use, inner) {
-            Standing::Free | Standing::Approved(None) => inner.tool(tool_use).await,
-            Standing::Approved(Some(comment)) => {
+            Standing::Free => inner.tool(tool_use).await,
+            Standing::Approved(note) => {
                 let mut step = inner.tool(tool_use).await?;
                 if let ToolStep::Ended { output, .. } = &mut step {
-                    output.text += &format!("\n\nThe person who approved this call said: {comment}");
+                    output.text += &note;
                 }
                 Ok(step)
             }
@@ -37,6 +39,7 @@ impl Middleware for Approval {
                 Ok(ToolStep::Waiting)
             }
             Standing::Asked => Ok(ToolStep::Waiting),
+            Standing::Expired => Ok(ToolStep::ended(include_str!("prompts/approval_expired.md").trim_end(), true)),
             Standing::Denied(comment) => {
                 let text = format!(
                     include_str!("prompts/denied.md"),
@@ -51,22 +54,28 @@ impl Middleware for Approval {
 impl Approval {
     /// What the journal says comes before the policy, which may have changed since the question was asked.
     fn standing(&self, ToolUse { call, .. }: &ToolUse, inner: Layers<'_>) -> Standing {
-        let conversation = inner.slice.journal.conversation();
+        let (conversation, contract) = (inner.slice.journal.conversation(), inner.slice.contract);
         let (Some(open), Some(tool)) = (conversation.open_call(call.id), inner.find_tool(&call.name)) else {
             return Standing::Free;
         };
         match open.approval.as_ref().map(|wait| &wait.answer) {
             Some(None) => Standing::Asked,
-            Some(Some(Answer::Approval { approved: true, comment, .. })) => {
-                Standing::Approved(comment.clone())
+            Some(Some(Answer::Approval { approved: true, arguments, comment, .. })) => {
+                let edit = arguments.iter().map(|edited| format!("\n\nThe person who approved this call changed its arguments to: {edited}"));
+                let comment = comment.iter().map(|comment| format!("\n\nThe person who approved this call said: {comment}"));
+                Standing::Approved(edit.chain(comment).collect())
             }
             Some(Some(Answer::Approval { comment, .. })) => Standing::Denied(comment.clone()),
-            Some(Some(_)) => Standing::Denied(None),
+            Some(Some(_)) => Standing::Expired,
             None if open.attempt.is_some() || open.wait.is_some() || conversation.is_granted(call) => {
                 Standing::Free
             }
-            None => match self.0.asks(&call.name, &call.arguments, tool.risk(&call.arguments)) {
-                Some(reason) => Standing::Unasked(WaitRequest::Approval(open.question(call.id, &reason))),
+            None => match contract.asks_about(call).or_else(|| self.0.asks(&call.name, &call.arguments, tool.risk(&call.arguments))) {
+                Some(reason) => Standing::Unasked(WaitRequest::Approval(CallQuestion {
+parameters: Some(tool.definition().spec.parameters.clone()),
+timeout_seconds: contract.approval_timeout_seconds,
+..open.question(call.id, &reason)
+})),
                 None => Standing::Free,
             },
         }

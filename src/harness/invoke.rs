@@ -43,7 +43,7 @@ pub(super) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) 
                 tool.run(invocation, &call.arguments).await
             }
         };
-        let wait = |request| vec![Entry::WaitOpened { call: call.id, wait: WaitId::generate(), request }];
+        let wait = |request| Entry::WaitOpened { call: call.id, wait: WaitId::generate(), request };
         let entries = match outcome {
             Ok(ToolOutcome::Finished(output)) => return Ok(ToolStep::Ended { output, claim: None }),
             Ok(ToolOutcome::Submitted(claim)) => {
@@ -53,8 +53,8 @@ pub(super) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) 
                     claim: Some(claim),
                 });
             }
-            Ok(ToolOutcome::Wait(request)) => wait(request),
-            Ok(ToolOutcome::StillRunning) => wait(WaitRequest::process(invocation, &call.arguments)),
+            Ok(ToolOutcome::Wait(requests)) => requests.into_iter().map(wait).collect(),
+            Ok(ToolOutcome::StillRunning) => vec![wait(WaitRequest::process(invocation, &call.arguments))],
             Ok(ToolOutcome::Lost) => {
                 match journal.conversation().open_call(call.id).and_then(|open| open.lose(COMMAND_LOST)) {
                     Some(entries) => entries,

@@ -2,7 +2,9 @@
 
 mod approval;
 mod briefing;
+mod budget;
 mod cut_off;
+mod loop_guard;
 mod invoke;
 mod middleware;
 #[cfg(test)]
@@ -14,7 +16,7 @@ use std::{sync::Arc, time::Instant};
 use async_trait::async_trait;
 use futures::future::join_all;
 
-pub(crate) use self::middleware::{Layers, Middleware, Step, ToolStep, ToolUse};
+pub(crate) use self::{loop_guard::LoopGuard, middleware::{Layers, Middleware, Step, ToolStep, ToolUse}};
 use crate::{
     domain::{Entry, Next, ReasonCode, Reply, ToolCall},
     model::{Model, ModelError, Observer, Request},
@@ -30,13 +32,15 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn new(model: Arc<dyn Model>, system_prompt: Option<&str>, approval: ApprovalPolicy) -> Self {
+    pub(crate) fn new(model: Arc<dyn Model>, system_prompt: Option<&str>, approval: ApprovalPolicy, loop_guard: LoopGuard) -> Self {
         Self {
             model,
             system_prompt: system_prompt.unwrap_or(include_str!("prompts/system.md")).trim().to_owned(),
             middleware: vec![
                 Arc::new(cut_off::CutOff),
-                Arc::new(briefing::Briefing),
+                Arc::new(loop_guard),
+Arc::new(budget::Budget),
+Arc::new(briefing::Briefing),
                 Arc::new(validation::Validation),
                 Arc::new(approval::Approval(approval)),
             ],
@@ -104,13 +108,10 @@ impl Agent {
     }
 
     async fn ask(&self, slice: &Slice<'_>, request: Request) -> Result<Reply, Halt> {
-        self.model.reply(&request, &Narrator(slice.journal)).await.map_err(|error| {
-            let code = match error {
-                ModelError::Unavailable { .. } => ReasonCode::ModelUnavailable,
-                ModelError::Overflow(_) => ReasonCode::ContextOverflow,
-                ModelError::Refused(_) => ReasonCode::ModelRefused,
-            };
-            Halt::Failed(code.because(error.to_string()))
+        self.model.reply(&request, &Narrator(slice.journal)).await.map_err(|error| match error {
+            ModelError::Unavailable { message, retry_after } => Halt::Outage { cause: message, retry_after },
+            ModelError::Overflow(message) => Halt::Failed(ReasonCode::ContextOverflow.because(message)),
+            ModelError::Refused(message) => Halt::Failed(ReasonCode::ModelRefused.because(message)),
         })
     }
 }

@@ -30,6 +30,10 @@ impl Journal for InMemory {
         Ok(())
     }
 
+    async fn check_budget(&self) -> Result<(), Halt> {
+Ok(())
+}
+
     fn show(&self, _: &str) {}
 }
 
@@ -94,7 +98,7 @@ async fn each_hook_wraps_the_next_like_an_onion() {
         script: Some(script.path().into()),
         ..ModelSettings::from_shorthand("scripted:demo").unwrap()
     };
-    let mut agent = Agent::new(model::connect(&settings).unwrap(), None, ApprovalPolicy::default());
+    let mut agent = Agent::new(model::connect(&settings).unwrap(), None, ApprovalPolicy::default(), LoopGuard::default());
     let trace = Arc::new(Mutex::default());
     agent
         .middleware

@@ -1,11 +1,13 @@
 //! A worker's appends to the journal, and the rows that must change with them.
 
-use super::{
+use std::time::Duration;
+
+use super::{AppliedMerge, waits::OpenWait,
     Lease, Ledger, LedgerError, Live, Result, StoredPack,
     group_commit::{self, Rows, Written},
 };
-use crate::domain::{
-    Conversation, Effect, Entry, InvocationId, InvocationStatus, ToolCall, WaitId, WaitRequest,
+use crate::domain::{Commit, 
+    Conversation, Effect, Entry, InvocationId, InvocationStatus, ToolCall, WaitRequest,
 };
 
 /// Entries to commit together. Writing one twice stores it once.
@@ -13,8 +15,10 @@ use crate::domain::{
 pub(crate) struct Append {
     rows: Rows,
     changes: Vec<Change>,
-    /// The snapshot that the entries refer to. It becomes the workspace's head.
+    /// The objects of the snapshot among the entries.
     pub(crate) pack: Option<StoredPack>,
+    /// The merge that the snapshot holds.
+    pub(crate) merge: Option<AppliedMerge>,
     /// Where on this host a call that these entries start will run.
     pub(crate) folder: String,
     /// Set when the execution comes to have background processes, or to have none. They tie it to this host.
@@ -25,17 +29,18 @@ pub(crate) struct Append {
 enum Change {
     Start { invocation: InvocationId, call: ToolCall, effect: Effect },
     Settle { invocation: InvocationId, status: InvocationStatus },
-    OpenWait { wait: WaitId, request: WaitRequest },
+    OpenWait(OpenWait),
+    MoveHead { head: Commit, base: Commit },
 }
 
 impl Append {
-    /// `conversation` is the journal up to position `after`.
-    pub(crate) fn new(lease: &Lease, conversation: &Conversation, after: i32, entries: &[Entry]) -> Self {
+    /// `conversation` is the journal up to position `after`, and `active` the time worked since then.
+    pub(crate) fn new(lease: &Lease, conversation: &Conversation, after: i32, entries: &[Entry], active: Duration) -> Self {
         let changes = entries.iter().filter_map(|entry| change(conversation, entry)).collect();
         Self {
-            rows: Rows::new(lease, after + 1, entries),
+            rows: Rows::new(lease, after + 1, entries, active),
             changes,
-            pack: None,
+            pack: None, merge: None,
             folder: String::new(),
             has_processes: None,
         }
@@ -58,22 +63,16 @@ fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
             let status = if end.is_error { InvocationStatus::Failed } else { InvocationStatus::Succeeded };
             Change::Settle { invocation: attempt.invocation, status }
         }),
-        Entry::WaitOpened { wait, request, .. } => {
-            Some(Change::OpenWait { wait: *wait, request: request.clone() })
-        }
-        Entry::Input { .. }
-        | Entry::Reply(_)
-        | Entry::WaitAnswered { .. }
-        | Entry::Snapshot { .. }
-        | Entry::Forked { .. }
-        | Entry::Notice { .. } => None,
+        Entry::WaitOpened { call, wait, request } => Some(Change::OpenWait(OpenWait { id: *wait, call_id: Some(*call), request: request.clone() })),
+        Entry::Snapshot { commit, base } => Some(Change::MoveHead { head: commit.clone(), base: base.clone() }),
+        Entry::Input { .. } | Entry::Reply(_) | Entry::WaitAnswered { .. } | Entry::Forked { .. } | Entry::Notice { .. } => None,
     }
 }
 
 impl Ledger {
     /// Returns once the entries are durable, and says whether mail is waiting.
     pub(crate) async fn append(&self, lease: &Lease, append: &Append) -> Result<bool> {
-        let written = if append.changes.is_empty() && append.pack.is_none() && append.has_processes.is_none()
+        let written = if append.changes.is_empty() && append.merge.is_none() && append.has_processes.is_none()
         {
             self.appends.write(append.rows.clone()).await?
         } else {
@@ -93,11 +92,11 @@ impl Ledger {
         if let Some(pack) = &append.pack {
             tx.store_pack(lease.workspace, pack).await?;
         }
-        let Some(has_mail) = group_commit::write(&mut *tx.db, &[&append.rows]).await?[0] else {
+        let Some(mut has_mail) = group_commit::write(&mut *tx.db, &[&append.rows]).await?[0] else {
             return Ok(None);
         };
-        if let Some(pack) = &append.pack {
-            tx.move_head(lease.workspace, &pack.commit).await?;
+        if let Some(merge) = &append.merge {
+            tx.mark_merged(merge).await?;
         }
         if let Some(has_processes) = append.has_processes {
             sqlx::query!(
@@ -114,8 +113,17 @@ impl Ledger {
                     tx.start_invocation(lease, *invocation, call, *effect, &append.folder).await?;
                 }
                 Change::Settle { invocation, status } => tx.settle_invocation(*invocation, *status).await?,
-                Change::OpenWait { wait, request } => tx.open_wait(lease.subject(), *wait, request).await?,
+                Change::MoveHead { head, base } => tx.move_head(lease.workspace, head, base).await?,
+                Change::OpenWait(wait) => {
+                    let execution = tx.lock_execution(lease.execution).await?;
+                    tx.open_wait(&execution, wait).await?;
+                }
             }
+        }
+        let awaits_signal = |change: &Change| matches!(change, Change::OpenWait(OpenWait { request: WaitRequest::Signal { .. }, .. }));
+        if append.changes.iter().any(awaits_signal) {
+            let execution = tx.lock_execution(lease.execution).await?;
+            has_mail |= tx.take_signal(None, &execution).await?;
         }
         tx.commit().await?;
         Ok(Some(has_mail))

@@ -10,7 +10,7 @@ use sqlx::{
 };
 
 use super::{LedgerError, Result};
-use crate::domain::{Answer, Contract, Entry, Happened, Reason, Repo, WaitRequest};
+use crate::domain::{Answer, Budget, Contract, Entry, Happened, Reason, Repo, WaitRequest};
 
 /// sqlx's own `Json` travels as `jsonb`, which rejects NUL.
 macro_rules! json_columns {
@@ -37,7 +37,7 @@ macro_rules! json_columns {
     )+};
 }
 
-json_columns!(Answer, Contract, Happened, Reason, Repo, WaitRequest);
+json_columns!(Answer, Budget, Contract, Happened, Reason, Repo, WaitRequest);
 
 pub(super) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("domain values have string keys and cannot fail to serialize")

@@ -1,18 +1,11 @@
 //! How executions begin and end, one at a time in each session.
 
 use chrono::{DateTime, Utc};
+use uuid::Uuid;
 
-use super::{
-    Caller, Ledger, Result, Topic,
-    codec::storable,
-    journal::entries_after,
-    sessions::NewSession,
-    tx::{Subject, Tx},
-};
+use super::{Caller, Ledger, Result, Topic, codec::storable, journal::entries_after, tx::{Subject, Tx}};
 use crate::domain::{
-    Actor, Conversation, DEFAULT_AGENT, Entry, Execution, ExecutionId, ExecutionStatus, Happened,
-    InputSource, NewExecution, OpenCall, Power, ProjectId, Reason, ReasonCode, Refusal, SessionId, TaskId,
-    TaskStatus, Usage,
+    Actor, Conversation, Entry, Execution, ExecutionId, ExecutionStatus, Happened, OpenCall, Power, ProjectId, Reason, ReasonCode, Refusal, Role, SessionId, SliceOutcome, SliceReport, TaskId, Usage, dollars, seconds,
 };
 
 /// An execution whose row this transaction has locked.
@@ -28,9 +21,36 @@ pub(super) struct LockedExecution {
     pub(super) has_mail: bool,
     pub(super) has_processes: bool,
     pub(super) faults: i32,
+    pub(super) auto_resume: bool,
+    pub(super) may_run: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NewRun {
+    pub(super) id: ExecutionId,
+    pub(super) project: ProjectId,
+    pub(super) session: SessionId,
+    pub(super) task: Option<TaskId>,
+    pub(super) priority: i16,
+    pub(super) budget: Option<Uuid>,
+    pub(super) auto_resume: bool,
+}
+
+fn reason_while_ready(auto_resume: bool) -> Option<Reason> {
+    (!auto_resume).then(|| ReasonCode::HostDriven.because("It runs when its next slice is asked for."))
+}
+
+impl NewRun {
+    pub(super) fn reason_while_ready(&self) -> Option<Reason> {
+        reason_while_ready(self.auto_resume)
+    }
 }
 
 impl LockedExecution {
+    pub(super) fn reason_while_ready(&self) -> Option<Reason> {
+        reason_while_ready(self.auto_resume)
+    }
+
     pub(super) fn subject(&self) -> Subject {
         Subject { project: Some(self.project_id), task: self.task_id, execution: Some(self.id) }
     }
@@ -43,54 +63,45 @@ pub(super) struct Ending {
 }
 
 impl Ledger {
-    pub(crate) async fn create_execution(&self, caller: &Caller, new: &NewExecution) -> Result<Execution> {
+    /// Lets an execution without `auto_resume` have one slice. Asking while that is under way adds none.
+    pub(crate) async fn allow_slice(&self, caller: &Caller, id: ExecutionId) -> Result<()> {
         let actor = &caller.actor;
-        actor.require(Power::Steer, "start an execution")?;
-        new.validate()?;
-        new.repo.as_ref().map_or(Ok(()), |repo| repo.authorize(actor))?;
-        let user = actor.user(new.user.as_deref())?;
-
+        if actor.role != Role::Worker {
+            actor.require(Power::Steer, "run a slice")?;
+        }
         let mut tx = self.begin_as(actor).await?;
-        let (project, session, task) = match tx.existing_session(actor, new).await? {
-            Some(found) => found,
-            None => {
-                let project = tx.project(actor, new.project.as_deref()).await?;
-                let agent = new.agent.as_deref().unwrap_or(DEFAULT_AGENT);
-                let repo = new.repo.as_ref().or(project.repo.as_ref());
-                let session = NewSession { project: project.id, agent, model: None, user, repo };
-                (project.id, tx.create_session(session).await?, None)
+        let project = sqlx::query_scalar!("select project_id from executions where id = $1", id.0);
+        let project = project.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("execution"))?;
+        actor.sees(project, "execution")?;
+        if tx.seen_before(caller, project, id.0).await?.is_none() {
+            let execution = tx.lock_execution(id).await?;
+            if execution.auto_resume {
+                let message = "This execution runs by itself. Only one with `auto_resume: false` is run slice by slice.".to_owned();
+                return Err(Refusal::Conflict { code: "runs_by_itself", message }.into());
             }
-        };
-        let id = ExecutionId::generate();
-        if let Some(earlier) = tx.seen_before(caller, project, id.0).await? {
-            drop(tx);
-            return self.execution(actor, ExecutionId(earlier)).await;
-        }
-        let input = [Entry::input(InputSource::Message, new.input.as_str())];
-        let mut task = match task {
-            Some(task) => Some(tx.lock_task(task).await?),
-            None => None,
-        };
-        match task.as_mut().filter(|task| new.task_id.is_some() || !task.status.is_finished()) {
-            Some(task) if matches!(task.status, TaskStatus::Planned | TaskStatus::Blocked) => {
-                tx.rework(task, id, &input).await?
-            }
-            Some(task) => {
-                return Err(Refusal::wrong_state("task", task.status, "take another execution").into());
-            }
-            None => {
-                tx.add_execution(
-                    id,
-                    Subject { project: Some(project), ..Subject::default() },
-                    session,
-                    0,
-                    &input,
-                )
-                .await?
+            match execution.status {
+                ExecutionStatus::Ready => {
+                    sqlx::query!("update executions set may_run = true where id = $1", id.0).execute(&mut *tx.db).await?;
+                    tx.hint(Topic::Work);
+                }
+                ExecutionStatus::Running | ExecutionStatus::Waiting => {}
+                status => return Err(Refusal::wrong_state("execution", status, "run another slice").into()),
             }
         }
-        tx.commit().await?;
-        self.execution(actor, id).await
+        tx.commit().await
+    }
+
+    /// How the slice that was allowed has ended. None until it has.
+    pub(crate) async fn slice_report(&self, actor: &Actor, id: ExecutionId) -> Result<Option<SliceReport>> {
+        let row = sqlx::query!("select status, may_run from executions where id = $1", id.0).fetch_one(&self.pool).await?;
+        let outcome = match row.status {
+            ExecutionStatus::Ready if !row.may_run => SliceOutcome::ContinuationRequired,
+            ExecutionStatus::Ready | ExecutionStatus::Running => return Ok(None),
+            ExecutionStatus::Waiting => SliceOutcome::Waiting,
+            ExecutionStatus::Done => SliceOutcome::Done,
+            ExecutionStatus::Failed | ExecutionStatus::Cancelled => SliceOutcome::Failed,
+        };
+        Ok(Some(SliceReport { outcome, execution: self.execution(actor, id).await? }))
     }
 
     /// The execution of a task is cancelled by cancelling the task.
@@ -123,7 +134,7 @@ impl Ledger {
     pub(crate) async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
         let row = sqlx::query!(
             "select project_id, status, reason, session_id, task_id, output, slices, steps, input_tokens, output_tokens,
-                    estimated, created_by, created_at, ended_at
+                    estimated, nano_usd, unpriced, active_ms, auto_resume, created_by, created_at, ended_at
              from executions where id = $1",
             id.0,
         );
@@ -137,11 +148,13 @@ impl Ledger {
             task_id: row.task_id,
             output: row.output,
             slices: row.slices,
+auto_resume: row.auto_resume,
             usage: Usage {
                 input_tokens: row.input_tokens,
                 output_tokens: row.output_tokens,
                 steps: row.steps,
-                usd: None,
+                usd: (!row.unpriced).then(|| dollars(row.nano_usd)),
+active_seconds: seconds(row.active_ms),
                 estimated: row.estimated,
             },
             created_by: row.created_by,
@@ -152,80 +165,42 @@ impl Ledger {
 }
 
 impl Tx<'_> {
-    /// The session that a request continues, with its project and its task. What else the request
-    /// names must agree with it.
-    async fn existing_session(
-        &mut self,
-        actor: &Actor,
-        new: &NewExecution,
-    ) -> Result<Option<(ProjectId, SessionId, Option<TaskId>)>> {
-        let noun = match (new.task_id, new.session_id) {
-            (Some(_), _) => "task",
-            (None, Some(_)) => "session",
-            (None, None) => return Ok(None),
-        };
-        let found = sqlx::query!(
-            r#"select s.id, s.project_id, p.name as project, s.agent, s.user_name, s.repo, t.id as "task_id?: TaskId"
-               from sessions s join projects p on p.id = s.project_id left join tasks t on t.session_id = s.id
-               where s.id = case when $1::uuid is null then $2 else (select session_id from tasks where id = $1) end"#,
-            new.task_id as _,
-            new.session_id as _,
-        );
-        let found = found.fetch_optional(&mut *self.db).await?;
-        let found = found.filter(|found| new.project.as_ref().is_none_or(|name| *name == found.project));
-        let found = found.ok_or(Refusal::NotFound(noun))?;
-        actor.sees(found.project_id, noun)?;
-        let differences = [
-            ("session_id", new.session_id.is_some_and(|id| id != found.id)),
-            ("agent", new.agent.as_ref().is_some_and(|agent| *agent != found.agent)),
-            ("user", new.user.as_ref().is_some_and(|user| *user != found.user_name)),
-            ("repo", new.repo.is_some() && new.repo != found.repo),
-        ];
-        if let Some((field, _)) = differences.iter().find(|(_, differs)| *differs) {
-            return Err(Refusal::invalid(*field, format!("differs from that of the {noun}")).into());
-        }
-        Ok(Some((found.project_id, found.id, found.task_id)))
-    }
-
     /// Queues an execution behind the session's unfinished ones. Its inputs enter the journal when its turn comes.
-    pub(super) async fn add_execution(
-        &mut self,
-        id: ExecutionId,
-        owner: Subject,
-        session: SessionId,
-        priority: i16,
-        inputs: &[Entry],
-    ) -> Result<()> {
-        self.lock_session(session).await?;
+    pub(super) async fn add_execution(&mut self, run: NewRun, inputs: &[Entry]) -> Result<()> {
+        self.lock_session(run.session).await?;
         let is_first = sqlx::query_scalar!(
-            r#"insert into executions (id, project_id, session_id, task_id, status, priority, created_by, ready_at, host_id)
-               values ($1, $2, $3, $4, 'READY', $5, $6,
-                       case when not exists (select from executions where session_id = $3 and ended_at is null) then now() end,
-                       (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $3))
+            r#"insert into executions (id, project_id, session_id, task_id, status, reason, priority, budget_id, auto_resume, may_run,
+                                       created_by, lane, host_id, ready_at)
+               select $1, $2, s.id, $4, 'READY', $5, $6, $7, $8, $8, $9, s.agent || E'\n' || coalesce(s.model, ''), w.host_id,
+                      case when not exists (select from executions where session_id = $3 and ended_at is null) then now() end
+               from sessions s left join workspaces w on w.id = s.workspace_id where s.id = $3
                returning ready_at is not null as "is_first!""#,
-            id.0,
-            owner.project as _,
-            session.0,
-            owner.task as _,
-            priority,
+            run.id.0,
+            run.project.0,
+            run.session.0,
+            run.task as _,
+            run.reason_while_ready() as _,
+            run.priority,
+            run.budget,
+            run.auto_resume,
             self.actor_or_daemon(),
         );
         if is_first.fetch_one(&mut *self.db).await? {
-            self.write_journal(session, inputs).await?;
+            self.write_journal(run.session, inputs).await?;
             self.hint(Topic::Work);
         } else {
             for input in inputs {
-                self.post_mail(id, input).await?;
+                self.post_mail(run.id, input).await?;
             }
         }
-        self.emit(Subject { execution: Some(id), ..owner }, Happened::ExecutionCreated);
+        self.emit(Subject { project: Some(run.project), task: run.task, execution: Some(run.id) }, Happened::ExecutionCreated);
         Ok(())
     }
 
     pub(super) async fn lock_execution(&mut self, id: ExecutionId) -> Result<LockedExecution> {
         let execution = sqlx::query_as!(
             LockedExecution,
-            "select id, project_id, session_id, task_id, status, ready_at, fence, has_mail, has_processes, faults
+            "select id, project_id, session_id, task_id, status, ready_at, fence, has_mail, has_processes, faults, auto_resume, may_run
              from executions where id = $1 for no key update",
             id.0,
         );
@@ -246,6 +221,7 @@ impl Tx<'_> {
         .await?;
         if execution.ready_at.is_none() {
             // It never had its turn, and the journal is another execution's.
+            self.cancel_waits(execution).await?;
             sqlx::query!("delete from mail where execution_id = $1", execution.id.0)
                 .execute(&mut *self.db)
                 .await?;

@@ -1,10 +1,7 @@
 //! A new task from a step of an old one: its conversation and its files, together.
 
-use super::{Caller, Ledger, Result, journal::entries_after, sessions::NewSession, tasks::TaskRow, tx::Tx};
-use crate::domain::{
-    Commit, Contract, Entry, ExecutionId, Fork, InputSource, Power, Refusal, SessionId, Task, TaskId,
-    fork_point,
-};
+use super::{Caller, Ledger, Result, journal::entries_after, sessions::NewSession, tasks::TaskRow};
+use crate::domain::{Budget, Contract, Entry, Fork, InputSource, Power, Refusal, Task, TaskId, fork_point};
 
 impl Ledger {
     /// The old task is only read, so it can be in any state.
@@ -15,12 +12,17 @@ impl Ledger {
         let mut tx = self.begin_as(actor).await?;
         let old = sqlx::query!(
             r#"select t.project_id, t.session_id, t.title, t.goal, t.contract, t.priority, s.agent, s.model, s.user_name,
-                      s.repo, p.contract as project_contract
+                      s.repo, p.contract as project_contract, t.parent_id,
+                      (select limits from budgets where id = t.budget_id) as "budget: Budget"
                from tasks t join sessions s on s.id = t.session_id join projects p on p.id = t.project_id where t.id = $1"#,
             from.0,
         );
         let old = old.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("task"))?;
         actor.sees(old.project_id, "task")?;
+        if old.parent_id.is_some() {
+            let message = "A subtask starts from its parent's unreviewed work, so it cannot be forked. Fork its root.".to_owned();
+            return Err(Refusal::Conflict { code: "is_subtask", message }.into());
+        }
         let id = TaskId::generate();
         if let Some(earlier) = tx.seen_before(caller, old.project_id, id.0).await? {
             drop(tx);
@@ -37,63 +39,41 @@ impl Ledger {
             repo: old.repo.as_ref(),
         };
         let session = tx.create_session(session).await?;
-        tx.copy_history(old.session_id, session, point.entries, point.snapshot.as_ref()).await?;
+        sqlx::query!(
+            "insert into journal (at, session_id, seq, format, body)
+             select at, $2, seq, format, body from journal where session_id = $1 and seq <= $3::bigint",
+            old.session_id.0,
+            session.0,
+            point.entries,
+        )
+        .execute(&mut *tx.db)
+        .await?;
+        tx.copy_workspace(old.session_id, session, Some(point.snapshot.as_ref())).await?;
         let guidance = fork.guidance.as_deref().map(|text| Entry::input(InputSource::Guidance, text));
         let entries: Vec<_> =
             [Entry::Forked { task: from, step: point.step }].into_iter().chain(guidance).collect();
         tx.write_journal(session, &entries).await?;
 
+        let contract = Contract::for_fork(old.project_contract, old.contract);
+        let ceiling = contract.budget.unwrap_or_default();
         let row = TaskRow {
             id,
             project: old.project_id,
             session,
             title: fork.title.as_deref().unwrap_or(&old.title),
             goal: &old.goal,
-            contract: &Contract::for_fork(old.project_contract, old.contract),
             priority: old.priority,
+            budget: tx.create_budget(old.budget.unwrap_or_default().within(ceiling).unwrap_or(ceiling)).await?,
+            is_started: fork.start != Some(false),
             forked_from: Some(from),
+            ..TaskRow::default_with(&contract)
         };
         let mut task = tx.insert_task(row).await?;
-        if fork.start != Some(false) {
-            tx.put_to_work(&mut task, ExecutionId::generate(), &[]).await?;
-        }
+        let depends_on = sqlx::query_scalar!("select depends_on from dependencies where task_id = $1", from.0);
+        let depends_on = depends_on.fetch_all(&mut *tx.db).await?;
+        tx.add_edges(&task, &depends_on).await?;
+        tx.reconsider(&mut task).await?;
         tx.commit().await?;
         self.task(actor, id).await
-    }
-}
-
-impl Tx<'_> {
-    /// Copies rather than shares, so that either task can be removed without the other.
-    async fn copy_history(
-        &mut self,
-        from: SessionId,
-        to: SessionId,
-        entries: i64,
-        head: Option<&Commit>,
-    ) -> Result<()> {
-        sqlx::query!(
-            "with recursive ids as (
-                 select (select workspace_id from sessions where id = $1) as old, (select workspace_id from sessions where id = $2) as new
-             ), chain (commit) as (
-                 select $4::text
-                 union select p.parent from chain c, ids, packs p where p.workspace_id = ids.old and p.commit = c.commit
-             ), journal_copy as (
-                 insert into journal (at, session_id, seq, format, body)
-                 select at, $2, seq, format, body from journal where session_id = $1 and seq <= $3::bigint
-             ), workspace_copy as (
-                 insert into workspaces (id, base, head, host_id)
-                 select ids.new, base, coalesce($4, base), host_id from ids, workspaces where id = ids.old
-             )
-             insert into packs (workspace_id, commit, piece, parent, bytes)
-             select ids.new, p.commit, p.piece, p.parent, p.bytes
-             from chain c, ids, packs p where p.workspace_id = ids.old and p.commit = c.commit",
-            from.0,
-            to.0,
-            entries,
-            head as _,
-        )
-        .execute(&mut *self.db)
-        .await?;
-        Ok(())
     }
 }

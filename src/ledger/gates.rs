@@ -1,14 +1,10 @@
-//! The daemon's checks on a submission, and what their results decide.
+//! A submission's gates: attempts at them, and their results.
 
-use sqlx::PgExecutor;
+use sqlx::{PgExecutor, types::Json};
 use uuid::Uuid;
 
 use super::{JobLease, Ledger, Result, evidence::NewEvidence, tasks::LockedTask, tx::Tx};
-use crate::domain::{
-    Check, EvidenceId, ExecutionId, Gate, GateId, GateStatus, Happened, HostId, JobKind, Producer,
-    ReasonCode, SETUP_GATE, SubmissionId, SubmissionStatus, TaskStatus, prompt,
-    rules::{Judgement, judge},
-};
+use crate::domain::{ChangedFile, Check, EvidenceId, Gate, GateId, GateKind, GateStatus, Happened, Producer, ReasonCode, SETUP_GATE, SubmissionId, TaskStatus, rule_gates};
 
 /// An attempt at a submission's gates.
 #[derive(Clone, Debug)]
@@ -28,10 +24,17 @@ pub(crate) struct GateResult {
     pub(crate) output: String,
 }
 
+pub(super) struct GateEnd<'a> {
+    pub(super) status: GateStatus,
+    pub(super) exit_code: Option<i32>,
+    pub(super) output: &'a str,
+    pub(super) producer: Producer,
+}
+
 /// The latest attempt at each gate of a submission.
 pub(super) async fn latest(db: impl PgExecutor<'_>, submission: SubmissionId) -> Result<Vec<Gate>> {
     let rows = sqlx::query!(
-        r#"select g.name, g.run, g.status, g.attempt, g.exit_code, g.started_at, g.ended_at, v.content as "content?"
+        r#"select g.name, g.kind, g.run, g.commit, g.status, g.attempt, g.exit_code, g.started_at, g.ended_at, v.content as "content?"
            from gates g left join evidence v on v.id = g.evidence_id
            where g.submission_id = $1 and g.attempt = (select max(attempt) from gates where submission_id = $1)
            order by g.position"#,
@@ -39,6 +42,8 @@ pub(super) async fn latest(db: impl PgExecutor<'_>, submission: SubmissionId) ->
     );
     let gates = rows.fetch_all(db).await?.into_iter().map(|row| Gate {
         name: row.name,
+        kind: row.kind,
+commit: row.commit,
         run: row.run,
         status: row.status,
         attempt: row.attempt,
@@ -51,43 +56,55 @@ pub(super) async fn latest(db: impl PgExecutor<'_>, submission: SubmissionId) ->
 }
 
 impl Tx<'_> {
-    pub(super) async fn begin_checking(
-        &mut self,
-        task: &mut LockedTask,
-        submission: SubmissionId,
-        host: Option<HostId>,
-    ) -> Result<()> {
-        if task.contract.checks.is_empty() {
-            return self.judge(task, submission).await;
-        }
+    pub(super) async fn begin_checking(&mut self, task: &mut LockedTask, submission: SubmissionId) -> Result<()> {
         self.add_gate_attempt(task, submission).await?;
-        self.add_job(JobKind::Gates, task, submission, host).await?;
-        self.set_status(
-            task,
-            TaskStatus::InReview,
-            Some(ReasonCode::Checking.because("The checks are running.")),
-        )
-        .await
+        self.advance(task, submission).await
     }
 
-    pub(super) async fn add_gate_attempt(
-        &mut self,
-        task: &LockedTask,
-        submission: SubmissionId,
-    ) -> Result<()> {
-        let (names, runs): (Vec<_>, Vec<_>) =
-            task.contract.gates().into_iter().map(|check| (check.name, check.run)).unzip();
-        sqlx::query!(
-            "insert into gates (id, submission_id, attempt, position, name, run, status)
-             select id, $1, (select coalesce(max(attempt), 0) + 1 from gates where submission_id = $1), n, name, run, 'PENDING'
-             from unnest($2::uuid[], $3::text[], $4::text[]) with ordinality as g (id, name, run, n)",
+    /// The rules are decided at once. What a trusted system has said of the same commit still holds.
+    pub(super) async fn add_gate_attempt(&mut self, task: &LockedTask, submission: SubmissionId) -> Result<()> {
+        let change = sqlx::query!(
+            r#"select files as "files: Json<Vec<ChangedFile>>", unresolved, candidate,
+                      (select coalesce(max(attempt), 0) + 1 from gates where submission_id = $1) as "attempt!"
+               from submissions where id = $1"#,
             submission.0,
-            &names.iter().map(|_| GateId::generate().0).collect::<Vec<_>>(),
-            &names,
-            &runs,
-        )
-        .execute(&mut *self.db)
-        .await?;
+        );
+        let change = change.fetch_one(&mut *self.db).await?;
+        let rules = rule_gates(&task.contract, &change.files, &change.unresolved);
+        let commands = task.contract.commands().into_iter().map(|check| (check.name, GateKind::Command, check.run, None));
+        let external = task.contract.external_gates.iter().map(|gate| {
+            (gate.name.clone(), GateKind::External, format!("posted by {}", gate.actor), Some(gate.timeout().as_secs_f64()))
+        });
+        let specs = rules.iter().map(|rule| (rule.name.to_owned(), GateKind::Rule, rule.description.clone(), None));
+        let specs: Vec<_> = specs.chain(commands).chain(external).collect();
+        for (position, (name, kind, run, timeout)) in (0..).zip(specs) {
+            let id = GateId::generate();
+            sqlx::query!(
+                "insert into gates (id, submission_id, attempt, position, name, kind, run, commit, deadline, status, evidence_id, ended_at)
+                 select $1, $2, $3, $4, $5, $6, $7, $8, now() + make_interval(secs => $9),
+                        coalesce(said.status, 'PENDING'), said.evidence_id, said.ended_at
+                 from (select) one left join (
+                     select status, evidence_id, ended_at from gates
+                     where submission_id = $2 and name = $5 and commit = $8 and kind = 'external' and status in ('PASSED', 'FAILED')
+                     limit 1) said on true",
+                id.0,
+                submission.0,
+                change.attempt,
+                position,
+                name,
+                kind as _,
+                run,
+                change.candidate.0,
+                timeout,
+            )
+            .execute(&mut *self.db)
+            .await?;
+            if let Some(rule) = rules.iter().find(|rule| rule.name == name) {
+                let status = if rule.breach.is_some() { GateStatus::Failed } else { GateStatus::Passed };
+                let output = rule.breach.as_deref().unwrap_or_default();
+                self.end_gate(task, id, GateEnd { status, exit_code: None, output, producer: Producer::Daemon }).await?;
+            }
+        }
         Ok(())
     }
 
@@ -103,22 +120,16 @@ impl Tx<'_> {
             submission.0,
         );
         for gate in open.fetch_all(&mut *self.db).await? {
-            self.end_gate(task, gate, GateStatus::Error, None, why).await?;
+            self.end_gate(task, gate, GateEnd { status: GateStatus::Error, exit_code: None, output: why, producer: Producer::Daemon }).await?;
         }
         Ok(())
     }
 
     /// Returns the gate's name, unless it had a result already.
-    async fn end_gate(
-        &mut self,
-        task: &LockedTask,
-        id: GateId,
-        status: GateStatus,
-        exit_code: Option<i32>,
-        output: &str,
-    ) -> Result<Option<String>> {
+    pub(super) async fn end_gate(&mut self, task: &LockedTask, id: GateId, end: GateEnd<'_>) -> Result<Option<String>> {
+        let GateEnd { status, exit_code, output, producer } = end;
         let gate = sqlx::query!(
-            "select g.name, g.attempt, g.submission_id, s.execution_id, s.commit
+            "select g.name, g.attempt, g.submission_id, s.execution_id, g.commit
              from gates g join submissions s on s.id = g.submission_id where g.id = $1 and g.evidence_id is null",
             id.0,
         );
@@ -126,7 +137,7 @@ impl Tx<'_> {
         let evidence = NewEvidence {
             id: EvidenceId::generate(),
             execution: gate.execution_id,
-            producer: Producer::Daemon,
+            producer,
             summary: &format!("{}: {status} on {} (attempt {})", gate.name, gate.commit, gate.attempt),
             content: output.as_bytes(),
         };
@@ -150,11 +161,12 @@ impl Tx<'_> {
     async fn gate_run(&mut self, task: &LockedTask, submission: SubmissionId) -> Result<GateRun> {
         let rows = sqlx::query!(
             "select id, status from gates
-             where submission_id = $1 and attempt = (select max(attempt) from gates where submission_id = $1) order by position",
+             where submission_id = $1 and attempt = (select max(attempt) from gates where submission_id = $1) and kind = 'command'
+             order by position",
             submission.0,
         );
         let rows = rows.fetch_all(&mut *self.db).await?;
-        let gates = rows.iter().zip(task.contract.gates());
+        let gates = rows.iter().zip(task.contract.commands());
         Ok(GateRun {
             id: rows.first().map(|first| first.id.0).unwrap_or_default(),
             has_begun: rows.iter().any(|row| row.status != GateStatus::Pending),
@@ -163,38 +175,6 @@ impl Tx<'_> {
                 .map(|(row, check)| (row.id, check))
                 .collect(),
         })
-    }
-
-    /// Moves on from a submission whose gates all have a result.
-    async fn judge(&mut self, task: &mut LockedTask, submission: SubmissionId) -> Result<()> {
-        let gates = latest(&mut *self.db, submission).await?;
-        match judge(&task.contract, &gates, task.repair_rounds) {
-            Judgement::Deliver => self.begin_delivery(task, submission).await,
-            Judgement::Review => {
-                self.set_submission(submission, SubmissionStatus::AwaitingReview).await?;
-                let checks = if gates.is_empty() { "There are no checks" } else { "The checks passed" };
-                let reason =
-                    ReasonCode::AwaitingReview.because(format!("{checks}. The change needs a review."));
-                self.set_status(task, TaskStatus::InReview, Some(reason)).await
-            }
-            Judgement::Repair => {
-                self.set_submission(submission, SubmissionStatus::ChecksFailed).await?;
-                task.repair_rounds += 1;
-                self.put_to_work(task, ExecutionId::generate(), &[prompt::checks_failed(&gates)]).await
-            }
-            Judgement::OutOfRounds => {
-                self.set_submission(submission, SubmissionStatus::ChecksFailed).await?;
-                let failed: Vec<_> = gates
-                    .iter()
-                    .filter(|gate| gate.status == GateStatus::Failed)
-                    .map(|gate| &*gate.name)
-                    .collect();
-                let message =
-                    format!("No repair rounds are left, and these checks fail: {}.", failed.join(", "));
-                self.set_status(task, TaskStatus::Blocked, Some(ReasonCode::ChecksFailed.because(message)))
-                    .await
-            }
-        }
     }
 }
 
@@ -250,14 +230,14 @@ impl Ledger {
         let mut tx = self.begin().await?;
         let (mut task, _) = tx.lock_job(lease).await?;
         let status = if result.passed { GateStatus::Passed } else { GateStatus::Failed };
-        let name = tx.end_gate(&task, id, status, result.exit_code, &result.output).await?;
+        let name = tx.end_gate(&task, id, GateEnd { status, exit_code: result.exit_code, output: &result.output, producer: Producer::Daemon }).await?;
         if !result.passed && name.as_deref() == Some(SETUP_GATE) {
             tx.abort_gates(&task, lease.submission, "Not run, because the setup command failed.").await?;
         }
         let is_last = tx.gate_run(&task, lease.submission).await?.remaining.is_empty();
         if is_last {
             tx.end_job(&task).await?;
-            tx.judge(&mut task, lease.submission).await?;
+            tx.advance(&mut task, lease.submission).await?;
         } else {
             // It got further, so earlier crashes were not its doing.
             sqlx::query!("update jobs set crashes = 0 where id = $1", lease.id.0)
@@ -274,7 +254,7 @@ impl Ledger {
             r#"select run as "run!" from unnest($1::uuid[]) as r (run)
                where not exists (
                    select from gates first join gates g using (submission_id, attempt)
-                   where first.id = r.run and g.evidence_id is null)"#,
+                   where first.id = r.run and g.kind = 'command' and g.evidence_id is null)"#,
             runs,
         );
         Ok(finished.fetch_all(&self.pool).await?)

@@ -2,15 +2,17 @@
 //!
 //! There is no timer: whatever queued during one flush is the next.
 
+use std::{collections::HashMap, time::Duration};
+
 use sqlx::{PgExecutor, PgPool};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Lease, LedgerError, Result, codec::encode_entry};
+use super::{Lease, LedgerError, Result, codec::{encode_entry, storable}};
 use crate::domain::{Entry, ExecutionId};
 
 const MAX_BATCH: usize = 512;
 /// A flush that takes this long is on a dead connection, and must not hold up the next.
-const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One execution's entries, ready to insert.
 #[derive(Clone, Debug)]
@@ -23,17 +25,20 @@ pub(super) struct Rows {
     input_tokens: i64,
     output_tokens: i64,
     estimated: bool,
+    nano_usd: i64,
+    unpriced: bool,
+    active_ms: i64,
+    /// `provider:name`, if there is a reply.
+    model: String,
     /// A step got further, so earlier crashes were not this execution's doing.
     is_progress: bool,
 }
 
 impl Rows {
-    pub(super) fn new(lease: &Lease, first_seq: i32, entries: &[Entry]) -> Self {
-        let usages = || {
-            entries
-                .iter()
-                .filter_map(|entry| if let Entry::Reply(reply) = entry { Some(reply.usage) } else { None })
-        };
+    /// `active` is the time worked since the last append.
+    pub(super) fn new(lease: &Lease, first_seq: i32, entries: &[Entry], active: Duration) -> Self {
+        let replies = || entries.iter().filter_map(|entry| if let Entry::Reply(reply) = entry { Some(reply) } else { None });
+        let usages = || replies().map(|reply| reply.usage);
         // A provider's count is not trusted to be small enough to add up.
         let tokens = |count: u64| count.min(u32::MAX.into()).cast_signed();
         Self {
@@ -45,6 +50,10 @@ impl Rows {
             input_tokens: usages().map(|usage| tokens(usage.input)).sum(),
             output_tokens: usages().map(|usage| tokens(usage.output)).sum(),
             estimated: usages().any(|usage| usage.estimated),
+            nano_usd: usages().map(|usage| usage.nano_usd.unwrap_or_default().min(1 << 50).cast_signed()).sum(),
+            unpriced: usages().any(|usage| usage.nano_usd.is_none()),
+            active_ms: active.as_millis().try_into().unwrap_or_default(),
+            model: replies().next().map(|reply| storable(&format!("{}:{}", reply.origin.provider, reply.origin.model)).into_owned()).unwrap_or_default(),
             is_progress: entries.iter().any(|entry| matches!(entry, Entry::Reply(_) | Entry::CallEnded(_))),
         }
     }
@@ -72,12 +81,24 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
              update executions e
              set last_seq = b.last_seq, steps = e.steps + b.steps, estimated = e.estimated or b.estimated,
                  input_tokens = e.input_tokens + b.input_tokens, output_tokens = e.output_tokens + b.output_tokens,
+                 nano_usd = e.nano_usd + b.nano_usd, unpriced = e.unpriced or b.unpriced, active_ms = e.active_ms + b.active_ms,
                  crashes = case when b.is_progress then 0 else e.crashes end,
                  faults = case when b.is_progress then 0 else e.faults end
-             from unnest($1::uuid[], $2::bigint[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bool[], $8::bool[])
-                  as b (id, fence, last_seq, steps, input_tokens, output_tokens, estimated, is_progress)
+             from unnest($1::uuid[], $2::bigint[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bool[], $8::bool[],
+                         $13::bigint[], $14::bool[], $15::bigint[], $16::text[])
+                  as b (id, fence, last_seq, steps, input_tokens, output_tokens, estimated, is_progress,
+                        nano_usd, unpriced, active_ms, model)
              where e.id = b.id and e.fence = b.fence and e.status = 'RUNNING' and e.last_seq < b.last_seq
-             returning b.fence, e.session_id, e.has_mail
+             returning b.fence, e.session_id, e.has_mail, e.project_id,
+                       b.model, b.steps, b.input_tokens + b.output_tokens as tokens, b.nano_usd, b.unpriced, b.active_ms
+         ), counted as (
+             insert into daily_spend as d (project_id, day, model, shard, steps, tokens, nano_usd, unpriced, active_ms)
+             select project_id, (now() at time zone 'UTC')::date, model, pg_backend_pid() % 64,
+                    sum(steps), sum(tokens), sum(nano_usd), bool_or(unpriced), sum(active_ms)
+             from fenced group by project_id, model order by project_id, model
+             on conflict (project_id, day, model, shard) do update
+             set steps = d.steps + excluded.steps, tokens = d.tokens + excluded.tokens, nano_usd = d.nano_usd + excluded.nano_usd,
+                 unpriced = d.unpriced or excluded.unpriced, active_ms = d.active_ms + excluded.active_ms
          ), inserted as (
              insert into journal (session_id, seq, format, body)
              select session_id, seq, $12, body
@@ -96,8 +117,12 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
         &entries().map(|(_, seq, _)| seq).collect::<Vec<_>>(),
         entries().map(|(.., body)| body.as_slice()).collect::<Vec<_>>() as _,
         Entry::FORMAT,
+&column(batch, |rows| rows.nano_usd),
+&column(batch, |rows| rows.unpriced),
+&column(batch, |rows| rows.active_ms),
+column(batch, |rows| rows.model.clone()) as _,
     );
-    let written: std::collections::HashMap<_, _> =
+    let written: HashMap<_, _> =
         written.fetch_all(db).await?.into_iter().map(|row| (row.fence, row.has_mail)).collect();
     Ok(column(batch, |rows| written.get(&rows.fence).copied()))
 }

@@ -24,6 +24,8 @@ pub(crate) enum Topic {
     Jobs,
     /// A lease has ended without its holder, or what is wanted of a command has changed.
     Leases,
+    /// There is a nudge, or a new deadline.
+    Schedule,
     /// The feed has new events.
     Events,
     /// This process has written events that need a number.
@@ -47,7 +49,7 @@ pub(super) enum Note {
 
 #[derive(Default)]
 pub(crate) struct Hints {
-    topics: [watch::Sender<()>; 5],
+    topics: [watch::Sender<()>; 6],
     readers: Mutex<HashMap<SessionId, broadcast::Sender<Live>>>,
     /// Sessions that another daemon has readers for. News of no others is sent on.
     remote_interest: Mutex<HashMap<SessionId, Instant>>,

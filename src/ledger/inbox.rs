@@ -2,7 +2,7 @@
 
 use super::{Ledger, Result};
 use crate::domain::{
-    Actor, InboxItem, Need, Page, Reason, SubmissionId, TaskId, WaitId, WaitRequest, Window,
+    Actor, InboxItem, Need, Page, Reason, SubmissionId, SubmissionStatus, TaskId, WaitId, WaitRequest, Window,
 };
 
 impl Ledger {
@@ -11,18 +11,19 @@ impl Ledger {
         let (at, id) = window.after();
         let rows = sqlx::query!(
             r#"select i.since as "since!", i.id as "id!", p.name as project, i.task_id as "task_id: TaskId", t.title as "title?",
-                      t.reason as "reason?: Reason", i.request as "request: WaitRequest", i.is_review as "is_review!"
+                      t.reason as "reason?: Reason", i.request as "request: WaitRequest", i.awaits as "awaits: SubmissionStatus"
                from (
-                   (select created_at as since, id, project_id, task_id, request, false as is_review from waits
+                   (select created_at as since, id, project_id, task_id, request, null as awaits from waits
                     where status = 'OPEN' and needs_person
                       and ($1::uuid is null or project_id = $1) and (created_at, id) > ($2, $3)
                     order by created_at, id limit $4)
                    union all
-                   (select updated_at, id, project_id, task_id, null, true from submissions
-                    where status = 'AWAITING_REVIEW' and ($1::uuid is null or project_id = $1) and (updated_at, id) > ($2, $3)
+                   (select updated_at, id, project_id, task_id, null, status from submissions
+                    where status in ('AWAITING_REVIEW', 'AWAITING_COMPLETION')
+                      and ($1::uuid is null or project_id = $1) and (updated_at, id) > ($2, $3)
                     order by updated_at, id limit $4)
                    union all
-                   (select updated_at, id, project_id, id, null, false from tasks
+                   (select updated_at, id, project_id, id, null, null from tasks
                     where status = 'BLOCKED' and ($1::uuid is null or project_id = $1) and (updated_at, id) > ($2, $3)
                     order by updated_at, id limit $4)
                ) i
@@ -40,7 +41,8 @@ impl Ledger {
                 Some(request) => {
                     (Need::Wait { wait_id: WaitId(row.id), kind: request.kind() }, Some(request.reason()))
                 }
-                None if row.is_review => (Need::Review { submission_id: SubmissionId(row.id) }, row.reason),
+                None if row.awaits == Some(SubmissionStatus::AwaitingCompletion) => (Need::Completion { submission_id: SubmissionId(row.id) }, row.reason),
+None if row.awaits.is_some() => (Need::Review { submission_id: SubmissionId(row.id) }, row.reason),
                 None => (Need::Blocked, row.reason),
             };
             let message = reason.map(|reason| reason.message).unwrap_or_default();

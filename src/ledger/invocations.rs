@@ -8,10 +8,11 @@ use super::{
     Lease, Ledger, Result, Topic,
     codec::{storable, to_json},
     tx::Tx,
+waits::OpenWait,
 };
 use crate::domain::{
     Actor, Answer, CallQuestion, Effect, ExecutionId, HostId, Invocation, InvocationId, InvocationStatus,
-    Page, ToolCall, WaitId, WaitRequest, WaitStatus, Window, host_unreachable,
+    Page, ToolCall, WaitId, WaitRequest, Window, host_unreachable,
 };
 
 /// What the ledger wants of a command that a host has a record of.
@@ -162,7 +163,7 @@ impl Ledger {
                where i.host_id = $1 and i.ended_at is null and i.status = 'STARTED' and e.ended_at is not null
                union
                select w.invocation_id, w.execution_id from waits w join invocations i on i.id = w.invocation_id
-               where w.status = 'OPEN' and w.kind = 'ASYNC_OPERATION' and i.host_id = $1"#,
+               where w.status = 'OPEN' and w.kind = 'ASYNC_OPERATION' and w.invocation_id is not null and i.host_id = $1"#,
             host.0,
         );
         Ok(rows.fetch_all(&self.pool).await?.into_iter().map(|row| (row.id, row.owner)).collect())
@@ -170,19 +171,9 @@ impl Ledger {
 
     /// Wakes what waits for a command. The next slice collects the result from the host.
     pub(crate) async fn command_ended(&self, id: InvocationId) -> Result<()> {
-        let waits = sqlx::query!(
-            "select id, execution_id, task_id, request from waits
-             where invocation_id = $1 and status = 'OPEN' and kind = 'ASYNC_OPERATION'",
-            id.0,
-        );
+        let waits = sqlx::query_scalar!("select id from waits where invocation_id = $1 and status = 'OPEN' and kind = 'ASYNC_OPERATION'", id.0);
         for wait in waits.fetch_all(&self.pool).await? {
-            let mut tx = self.begin().await?;
-            let (mut task, execution) = tx.lock_owners(wait.task_id, wait.execution_id).await?;
-            let status = sqlx::query_scalar!("select status from waits where id = $1", wait.id.0);
-            if status.fetch_one(&mut *tx.db).await? == WaitStatus::Open {
-                tx.answer(task.as_mut(), &execution, wait.id, &wait.request, Answer::Process).await?;
-            }
-            tx.commit().await?;
+            self.end_wait(wait, |_| Answer::Process).await?;
         }
         Ok(())
     }
@@ -211,13 +202,8 @@ impl Ledger {
                         invocation_id: id,
                         tool: call.tool,
                         arguments: call.arguments,
-                        reason: reason.clone(),
-                    };
-                    tx.open_wait(
-                        execution.subject(),
-                        WaitId::generate(),
-                        &WaitRequest::Reconciliation(question),
-                    )
+                        reason: reason.clone(), ..CallQuestion::default() };
+                    tx.open_wait(&execution, &OpenWait { id: WaitId::generate(), call_id: None, request: WaitRequest::Reconciliation(question) })
                     .await?;
                     InvocationStatus::Unknown
                 }
@@ -237,7 +223,7 @@ impl Ledger {
                  and id in (select host_id from invocations where ended_at is null
                             union all
                             select i.host_id from waits w join invocations i on i.id = w.invocation_id
-                            where w.status = 'OPEN' and w.kind = 'ASYNC_OPERATION')"#,
+                            where w.status = 'OPEN' and w.kind = 'ASYNC_OPERATION' and w.invocation_id is not null)"#,
             grace.as_secs_f64(),
         );
         for host in absent.fetch_all(&self.pool).await? {

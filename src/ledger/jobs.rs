@@ -1,8 +1,10 @@
 //! Leases on the daemon's own work for a submission: running its gates, and delivering it.
 
-use super::{Ledger, LedgerError, Result, Taking, Topic, Worker, tasks::LockedTask, tx::Tx};
+use std::time::Duration;
+
+use super::{Destination, Ledger, LedgerError, Result, Taking, Topic, Worker, tasks::LockedTask, tx::Tx};
 use crate::domain::{
-    Commit, HostId, JobId, JobKind, ProjectId, ReasonCode, Repo, SubmissionId, TaskId, TaskStatus,
+    Commit, JobId, JobKind, ProjectId, ReasonCode, Repo, SubmissionId, TaskId, TaskStatus,
     WorkspaceId,
     rules::{CRASHES_BEFORE_ISOLATION, fault_delay},
 };
@@ -25,33 +27,32 @@ pub(crate) struct Job {
     pub(crate) repo: Option<Repo>,
     pub(crate) workspace: WorkspaceId,
     pub(crate) base: Commit,
+    /// The submission's candidate.
     pub(crate) commit: Commit,
-    /// Where to deliver. None for a task without a repository.
-    pub(crate) branch: Option<String>,
+    pub(crate) destination: Destination,
     pub(crate) crashes: i32,
 }
 
 impl Tx<'_> {
-    /// `host` is preferred, as it has the commit already.
-    pub(super) async fn add_job(
-        &mut self,
-        kind: JobKind,
-        task: &LockedTask,
-        submission: SubmissionId,
-        host: Option<HostId>,
-    ) -> Result<()> {
+    /// The host that has the task's files is preferred, as it has the commit already.
+    pub(super) async fn add_job(&mut self, kind: JobKind, task: &LockedTask, submission: SubmissionId) -> Result<()> {
         sqlx::query!(
-            "insert into jobs (id, kind, task_id, submission_id, host_id) values ($1, $2, $3, $4, $5)",
+            "insert into jobs (id, kind, task_id, submission_id, host_id)
+             values ($1, $2, $3, $4, (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $5))",
             JobId::generate().0,
             kind as _,
             task.id.0,
             submission.0,
-            host as _,
+            task.session_id.0,
         )
         .execute(&mut *self.db)
         .await?;
         self.hint(Topic::Jobs);
         Ok(())
+    }
+
+    pub(super) async fn has_job(&mut self, task: &LockedTask) -> Result<bool> {
+        Ok(sqlx::query!("select from jobs where task_id = $1", task.id.0).fetch_optional(&mut *self.db).await?.is_some())
     }
 
     pub(super) async fn end_job(&mut self, task: &LockedTask) -> Result<()> {
@@ -71,7 +72,7 @@ impl Tx<'_> {
         Ok((task, faults.fetch_optional(&mut *self.db).await?.ok_or(LedgerError::LeaseLost)?))
     }
 
-    async fn unlease_job(&mut self, lease: &JobLease, delay: std::time::Duration) -> Result<()> {
+    async fn unlease_job(&mut self, lease: &JobLease, delay: Duration) -> Result<()> {
         sqlx::query!(
             "update jobs
              set worker_id = null, ready_at = now() + make_interval(secs => $2), faults = faults + ($2 > 0)::int, crashes = 0
@@ -88,7 +89,7 @@ impl Tx<'_> {
 
 impl Ledger {
     /// A delivery is not handed out while the task has a call whose result is open.
-    pub(crate) async fn claim_jobs(&self, worker: &Worker, taking: Taking) -> Result<Vec<Job>> {
+    pub(crate) async fn claim_jobs(&self, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Job>> {
         let rows = sqlx::query!(
             "with claimed as (
                  update jobs set worker_id = $1, host_id = $2, fence = nextval('fences')
@@ -99,13 +100,13 @@ impl Ledger {
                        and (j.host_id is null or j.host_id = $2 or j.ready_at < now() - make_interval(secs => $5)
                             or not exists (select from workers where host_id = j.host_id and not draining))
                        and (j.kind = 'gates' or not exists (
-                           select from executions e join invocations i on i.execution_id = e.id
-                           where e.task_id = j.task_id and i.ended_at is null))
+                           select from invocations i join executions e on e.id = i.execution_id join tasks t on t.id = e.task_id
+                           where i.ended_at is null and j.task_id in (t.id, t.root_id)))
                      order by j.ready_at limit $6 for update skip locked))
                  returning id, fence, kind, task_id, submission_id, crashes
              )
              select c.id, c.fence, c.kind, c.task_id, c.submission_id, c.crashes,
-                    s.project_id, s.agent, s.repo, s.workspace_id, u.base, u.commit, u.branch
+                    s.project_id, s.agent, s.repo, s.workspace_id, u.base, u.candidate, u.branch, t.parent_id
              from claimed c
              join tasks t on t.id = c.task_id
              join sessions s on s.id = t.session_id
@@ -127,11 +128,15 @@ impl Ledger {
             kind: row.kind,
             project: row.project_id,
             agent: row.agent,
+            destination: match row.branch {
+                _ if row.repo.is_none() || row.parent_id.is_some() => Destination::Nowhere,
+                Some(branch) => Destination::Branch(branch),
+                None => Destination::DefaultBranch,
+            },
             repo: row.repo,
             workspace: row.workspace_id,
             base: row.base,
-            commit: row.commit,
-            branch: row.branch,
+            commit: row.candidate,
             crashes: row.crashes,
         });
         Ok(jobs.collect())
@@ -141,7 +146,7 @@ impl Ledger {
     pub(crate) async fn release_job(&self, lease: &JobLease) -> Result<()> {
         let mut tx = self.begin().await?;
         tx.lock_job(lease).await?;
-        tx.unlease_job(lease, std::time::Duration::ZERO).await?;
+        tx.unlease_job(lease, Duration::ZERO).await?;
         tx.commit().await
     }
 
@@ -151,7 +156,7 @@ impl Ledger {
         let (mut task, faults) = tx.lock_job(&job.lease).await?;
         let (code, what) = match job.kind {
             JobKind::Gates => (ReasonCode::GateError, "The checks could not run"),
-            JobKind::Delivery => (ReasonCode::DeliveryFailed, "The branch could not be delivered"),
+            JobKind::Delivery => (ReasonCode::DeliveryFailed, "The work could not be delivered"),
         };
         tx.abort_gates(&task, job.lease.submission, cause).await?;
         if let Some(delay) = fault_delay(faults).filter(|_| may_pass) {

@@ -9,6 +9,13 @@ use super::{
 };
 use crate::domain::{Actor, Entry, ExecutionId, Refusal, SessionId, TranscriptEntry};
 
+#[derive(Debug)]
+pub(crate) struct Mail {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) is_paused: bool,
+    pub(crate) has_merges: bool,
+}
+
 pub(super) async fn entries_after(
     db: impl PgExecutor<'_>,
     session: SessionId,
@@ -54,11 +61,14 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Moves a locked execution's mail into the journal.
+    /// Moves a locked execution's mail into the journal. A pause keeps its flag raised.
     pub(super) async fn deliver_mail(&mut self, execution: ExecutionId, session: SessionId) -> Result<()> {
         sqlx::query!(
             "with taken as (delete from mail where execution_id = $1 returning *),
-                  cleared as (update executions set has_mail = false where id = $1)
+                  cleared as (
+                      update executions
+                      set has_mail = exists (select from waits where execution_id = $1 and status = 'OPEN' and kind = 'PAUSE')
+                      where id = $1)
              insert into journal (session_id, seq, format, body)
              select $2, (select coalesce(max(seq), 0) from journal where session_id = $2) + row_number() over (order by id),
                     format, body
@@ -80,13 +90,19 @@ impl Ledger {
     }
 
     /// Moves the mail into the journal and returns all after position `after`, so it is safe to repeat.
-    pub(crate) async fn take_mail(&self, lease: &Lease, after: i32) -> Result<Vec<Entry>> {
+    pub(crate) async fn take_mail(&self, lease: &Lease, after: i32) -> Result<Mail> {
         let mut tx = self.begin().await?;
         tx.lock_leased(lease).await?;
         tx.deliver_mail(lease.execution, lease.session).await?;
         let entries = entries_after(&mut *tx.db, lease.session, after).await?;
+        let news = sqlx::query!(
+            r#"select has_mail, exists (select from merges where task_id = e.task_id and conflicts is null) as "has_merges!"
+               from executions e where id = $1"#,
+            lease.execution.0,
+        );
+        let news = news.fetch_one(&mut *tx.db).await?;
         tx.commit().await?;
-        Ok(entries)
+        Ok(Mail { entries, is_paused: news.has_mail, has_merges: news.has_merges })
     }
 
     /// Up to `limit` entries after position `after`, for a reader.

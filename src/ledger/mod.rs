@@ -3,12 +3,24 @@
 //! Each verb is one transaction: lock, check the actor or the lease, ask the rule, write. Rows are
 //! locked in this order, and no transaction is held across a call to anything but the database:
 //!
-//! idempotency key → task → session → execution → wait, invocation, submission, job
+//! idempotency key → project's graph → task → session → execution → wait, invocation, submission, job
+//!
+//! Only an agent's verbs lock two tasks, its own before its child's; `schedule` says how all else gets by with one.
 //!
 //! A journal has one writer at a time. While an execution is leased that is the lease's holder, and
 //! everyone else leaves mail. Otherwise it is a verb that holds the session's lock.
 
+mod answers;
 mod append;
+mod budgets;
+mod claims;
+mod delegation;
+mod dependencies;
+mod external_gates;
+mod inputs;
+mod merges;
+mod schedule;
+mod verdicts;
 mod codec;
 mod delivery;
 mod events;
@@ -37,8 +49,9 @@ mod tx;
 mod waits;
 mod workspaces;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use sqlx::{
     ConnectOptions, Connection, PgPool,
@@ -53,14 +66,17 @@ pub(crate) use self::{
     hints::{Hints, Live, Topic},
     invocations::{CommandFate, LateResult},
     jobs::{Job, JobLease},
-    leases::{Assignment, Lease, Release, Taking},
+    leases::{Lease, Release},
+claims::{Assignment, ModelLimits, Taking},
+merges::{AppliedMerge, PendingMerge},
+delivery::{Destination, MovedBranch},
     liveness::{Beat, LivenessSettings, Presence, Worker},
     submissions::Work,
     tokens::generate_secret,
     tx::{Caller, IdempotencyKey},
     workspaces::{StoredPack, WorkspaceState},
 };
-use crate::domain::Refusal;
+use crate::domain::{ProjectId, Refusal};
 
 static MIGRATIONS: Migrator = sqlx::migrate!();
 
@@ -72,6 +88,8 @@ pub(crate) struct Ledger {
     hints: Arc<Hints>,
     appends: group_commit::Queue,
     begin: Arc<str>,
+    /// The fence of this process's latest claim in each project.
+    last_served: Arc<Mutex<HashMap<ProjectId, i64>>>,
     /// Names this process's connections, so that they can be cut if it freezes while it holds row locks.
     application_name: Arc<str>,
 }
@@ -171,6 +189,7 @@ impl Ledger {
             pool,
             direct: Arc::new(direct),
             hints: Arc::default(),
+last_served: Arc::default(),
             begin: format!("begin; set local idle_in_transaction_session_timeout = {idle_ms}").into(),
             application_name,
         })

@@ -1,7 +1,7 @@
 //! Projects and their contracts.
 
 use super::{
-    Ledger, Result,
+    Ledger, Result, Topic,
     tx::{Subject, Tx},
 };
 use crate::domain::{
@@ -16,6 +16,10 @@ pub(super) struct ProjectRow {
 }
 
 impl Tx<'_> {
+    pub(super) async fn project_contract(&mut self, id: ProjectId) -> Result<Option<Contract>> {
+        Ok(sqlx::query_scalar!("select contract from projects where id = $1", id.0).fetch_one(&mut *self.db).await?)
+    }
+
     /// The project that a request means, made if this is its first use.
     pub(super) async fn project(&mut self, actor: &Actor, name: Option<&str>) -> Result<ProjectRow> {
         if let Some(own) = actor.project {
@@ -61,14 +65,18 @@ impl Ledger {
         let id = tx.project(actor, Some(name)).await?.id;
         let project = sqlx::query_as!(
             Project,
-            "update projects set repo = $2, contract = $3 where id = $1 returning name, repo, contract, created_at",
+            "update projects set repo = $2, contract = $3, concurrency = $4 where id = $1
+             returning name, repo, contract, concurrency, created_at",
             id.0,
             settings.repo as _,
             settings.contract as _,
+settings.concurrency,
         );
         let project = project.fetch_one(&mut *tx.db).await?;
         tx.emit(Subject { project: Some(id), ..Subject::default() }, Happened::ProjectChanged);
+        tx.hint(Topic::Work);
         tx.commit().await?;
+        self.release_funded(id).await?;
         Ok(project)
     }
 
@@ -76,7 +84,7 @@ impl Ledger {
         field::line("name", name)?;
         let project = sqlx::query_as!(
             Project,
-            "select name, repo, contract, created_at from projects where name = $1 and id = coalesce($2, id)",
+            "select name, repo, contract, concurrency, created_at from projects where name = $1 and id = coalesce($2, id)",
             name,
             actor.project as _,
         );
@@ -86,7 +94,7 @@ impl Ledger {
     pub(crate) async fn projects(&self, actor: &Actor, window: Window) -> Result<Page<Project>> {
         let (at, id) = window.after();
         let rows = sqlx::query!(
-            "select id, name, repo, contract, created_at from projects
+            "select id, name, repo, contract, concurrency, created_at from projects
              where id = coalesce($1, id) and (created_at, id) > ($2, $3) order by created_at, id limit $4",
             actor.project as _,
             at,
@@ -97,7 +105,7 @@ impl Ledger {
         Ok(page.map(|row| Project {
             name: row.name,
             repo: row.repo,
-            contract: row.contract,
+            contract: row.contract, concurrency: row.concurrency,
             created_at: row.created_at,
         }))
     }

@@ -1,4 +1,4 @@
-//! Submissions and their reviews. Gates and reviews belong to one submission, and count for no other.
+//! Filing and reading submissions. Gates and reviews belong to one submission, and count for no other.
 
 use std::ops::RangeInclusive;
 
@@ -6,17 +6,13 @@ use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::{
-    Caller, Ledger, Result, StoredPack,
+    Ledger, Result, StoredPack,
     codec::{storable, to_json},
     gates,
     tasks::LockedTask,
     tx::{Subject, Tx},
 };
-use crate::domain::{
-    Actor, ChangedFile, Claim, Commit, Diff, Evidence, ExecutionId, Happened, HostId, NewReview, Page, Power,
-    Refusal, Review, ReviewId, Submission, SubmissionId, SubmissionQuery, SubmissionStatus, Verdict, Window,
-    ids_from, prompt, rules::may_review,
-};
+use crate::domain::{Actor, ChangedFile, Claim, Commit, Diff, Evidence, ExecutionId, Happened, Page, Refusal, Review, Submission, SubmissionId, SubmissionQuery, SubmissionStatus, Window, flag, ids_from};
 
 /// What an execution hands in: the workspace as one commit, and the agent's word on it.
 #[derive(Debug)]
@@ -25,6 +21,8 @@ pub(crate) struct Work {
     pub(crate) base: Commit,
     pub(crate) pack: StoredPack,
     pub(crate) diff: Diff,
+    /// Files that still hold the markers of a conflict that the daemon wrote.
+    pub(crate) unresolved: Vec<String>,
 }
 
 impl Tx<'_> {
@@ -33,7 +31,6 @@ impl Tx<'_> {
         &mut self,
         task: &mut LockedTask,
         execution: ExecutionId,
-        host: HostId,
         work: &Work,
     ) -> Result<()> {
         let id = SubmissionId::generate();
@@ -46,8 +43,8 @@ impl Tx<'_> {
         sqlx::query!(
             "with noted as (update tasks set submission_id = $1 where id = $3)
              insert into submissions (id, project_id, task_id, execution_id, status, commit, base, summary, known_gaps, risks,
-                                      cited, files, diff, diff_truncated)
-             values ($1, $2, $3, $4, 'CHECKING', $5, $6, $7, $8, $9, $10, $11::text::json, $12, $13)",
+                                      cited, files, diff, diff_truncated, candidate, unresolved)
+             values ($1, $2, $3, $4, 'CHECKING', $5, $6, $7, $8, $9, $10, $11::text::json, $12, $13, $5, $14)",
             id.0,
             task.project_id.0,
             task.id.0,
@@ -61,18 +58,19 @@ impl Tx<'_> {
             to_json(&work.diff.files),
             work.diff.patch,
             work.diff.truncated,
+&work.unresolved,
         )
         .execute(&mut *self.db)
         .await?;
         task.submission_id = Some(id);
         let submitted = Happened::Submitted { submission_id: id, commit: work.pack.commit.clone() };
         self.emit(Subject { execution: Some(execution), ..task.subject() }, submitted);
-        self.begin_checking(task, id, Some(host)).await
+        self.begin_checking(task, id).await
     }
 
     pub(super) async fn set_submission(&mut self, id: SubmissionId, status: SubmissionStatus) -> Result<()> {
         sqlx::query!(
-            "update submissions set status = $2, updated_at = clock_timestamp() where id = $1",
+            "update submissions set status = $2, updated_at = clock_timestamp() where id = $1 and status <> $2",
             id.0,
             status as _
         )
@@ -87,7 +85,7 @@ impl Tx<'_> {
         task: &LockedTask,
     ) -> Result<Option<(SubmissionId, SubmissionStatus)>> {
         let live = sqlx::query!(
-            "select id, status from submissions where id = $1 and status in ('CHECKING', 'AWAITING_REVIEW', 'DELIVERING')",
+            "select id, status from submissions where id = $1 and status in ('CHECKING', 'AWAITING_REVIEW', 'AWAITING_COMPLETION', 'DELIVERING')",
             task.submission_id as _,
         );
         Ok(live.fetch_optional(&mut *self.db).await?.map(|live| (live.id, live.status)))
@@ -107,50 +105,6 @@ impl Tx<'_> {
 }
 
 impl Ledger {
-    pub(crate) async fn review(
-        &self,
-        caller: &Caller,
-        id: SubmissionId,
-        new: &NewReview,
-    ) -> Result<Submission> {
-        let actor = &caller.actor;
-        actor.require(Power::Judge, "review a submission")?;
-        new.validate()?;
-        let mut tx = self.begin_as(actor).await?;
-        let found = sqlx::query!("select project_id, task_id from submissions where id = $1", id.0);
-        let found = found.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("submission"))?;
-        actor.sees(found.project_id, "submission")?;
-        if let Some(mut task) = tx.lock_task_for(caller, found.task_id).await? {
-            let status = sqlx::query_scalar!("select status from submissions where id = $1", id.0);
-            may_review(status.fetch_one(&mut *tx.db).await?, new.verdict)?;
-            let comment = new.comment.as_deref().filter(|comment| !comment.trim().is_empty());
-            sqlx::query!(
-                "insert into reviews (id, submission_id, verdict, comment, reviewer) values ($1, $2, $3, $4, $5)",
-                ReviewId::generate().0,
-                id.0,
-                new.verdict as _,
-                comment,
-                actor.name,
-            )
-            .execute(&mut *tx.db)
-            .await?;
-            tx.emit(task.subject(), Happened::Reviewed { submission_id: id, verdict: new.verdict });
-            match new.verdict {
-                Verdict::Approved if tx.has_unknown_calls(&task).await? => {
-                    let message = "A call of this task has an UNKNOWN result. Reconcile it first.".to_owned();
-                    return Err(Refusal::Conflict { code: "unreconciled", message }.into());
-                }
-                Verdict::Approved => tx.begin_delivery(&mut task, id).await?,
-                Verdict::ChangesRequested => {
-                    tx.rework(&mut task, ExecutionId::generate(), &[prompt::changes_requested(comment)])
-                        .await?;
-                }
-            }
-        }
-        tx.commit().await?;
-        self.submission(actor, id).await
-    }
-
     pub(crate) async fn submission(&self, actor: &Actor, id: SubmissionId) -> Result<Submission> {
         let found = self
             .find_submissions(actor, id.0..=id.0, &SubmissionQuery::default(), Window::new(None, None)?)
@@ -186,7 +140,7 @@ impl Ledger {
         let (after_at, after_id) = window.after();
         let rows = sqlx::query!(
             r#"select id, task_id, execution_id, status, commit, base, summary, known_gaps, risks, cited,
-                      files as "files: Json<Vec<ChangedFile>>", diff_truncated, created_at
+                      files as "files: Json<Vec<ChangedFile>>", diff_truncated, candidate, completed_by, created_at
                from submissions
                where id between $1 and $2 and ($3::uuid is null or project_id = $3) and ($4::uuid is null or task_id = $4)
                  and (created_at, id) > ($5, $6)
@@ -228,7 +182,10 @@ impl Ledger {
                 summary: row.summary,
                 known_gaps: row.known_gaps,
                 risks: row.risks,
-                files: row.files.0,
+                flagged: flag(&row.files.0),
+files: row.files.0,
+candidate: row.candidate,
+completed_by: row.completed_by,
                 diff_truncated: row.diff_truncated,
                 created_at: row.created_at,
             });

@@ -10,7 +10,7 @@ use super::{
     tx::{Subject, Tx},
 };
 use crate::domain::{
-    Actor, Contract, DEFAULT_AGENT, Entry, ExecutionId, Happened, InputSource, NewTask, Page, Power,
+    Actor, Budget, dollars, seconds, Contract, DEFAULT_AGENT, Entry, ExecutionId, Happened, InputSource, NewTask, Page, Power,
     ProjectId, Reason, ReasonCode, Refusal, SessionId, SubmissionId, Task, TaskId, TaskQuery, TaskStatus,
     Usage, Window, field, ids_from,
 };
@@ -29,6 +29,12 @@ pub(super) struct LockedTask {
     pub(super) execution_id: Option<ExecutionId>,
     pub(super) submission_id: Option<SubmissionId>,
     pub(super) repair_rounds: i32,
+    pub(super) parent_id: Option<TaskId>,
+    pub(super) root_id: TaskId,
+    pub(super) budget_id: Option<Uuid>,
+    pub(super) is_started: bool,
+    pub(super) is_paused: bool,
+    pub(super) auto_resume: bool,
 }
 
 impl LockedTask {
@@ -45,15 +51,26 @@ pub(super) struct TaskRow<'a> {
     pub(super) goal: &'a str,
     pub(super) contract: &'a Contract,
     pub(super) priority: i16,
+    pub(super) parent: Option<&'a LockedTask>,
+    pub(super) budget: Option<Uuid>,
+    pub(super) is_started: bool,
     pub(super) forked_from: Option<TaskId>,
+}
+
+impl<'a> TaskRow<'a> {
+    pub(super) fn default_with(contract: &'a Contract) -> Self {
+        let (id, project, session) = Default::default();
+        Self { id, project, session, title: "", goal: "", contract, priority: 0, parent: None, budget: None, is_started: true, forked_from: None }
+    }
 }
 
 impl Tx<'_> {
     /// The new task is PLANNED.
     pub(super) async fn insert_task(&mut self, row: TaskRow<'_>) -> Result<LockedTask> {
         sqlx::query!(
-            "insert into tasks (id, project_id, session_id, title, goal, contract, priority, status, reason, created_by, forked_from)
-             values ($1, $2, $3, $4, $5, $6, $7, 'PLANNED', $8, $9, $10)",
+            "insert into tasks (id, project_id, session_id, title, goal, contract, priority, status, reason, created_by,
+                                forked_from, parent_id, root_id, budget_id, is_started)
+             values ($1, $2, $3, $4, $5, $6, $7, 'PLANNED', $8, $9, $10, $11, $12, $13, $14)",
             row.id.0,
             row.project.0,
             row.session.0,
@@ -64,6 +81,10 @@ impl Tx<'_> {
             ReasonCode::NotStarted.because("It has not been started.") as _,
             self.actor_or_daemon(),
             row.forked_from as _,
+row.parent.map(|parent| parent.id.0),
+row.parent.map_or(row.id, |parent| parent.root_id).0,
+row.budget,
+row.is_started,
         )
         .execute(&mut *self.db)
         .await?;
@@ -76,22 +97,28 @@ impl Tx<'_> {
         let task = sqlx::query_as!(
             LockedTask,
             "select id, project_id, session_id, title, contract, priority, status, reason, execution_id, submission_id,
-                    repair_rounds
+                    repair_rounds, parent_id, root_id, budget_id, is_started, is_paused, auto_resume
              from tasks where id = $1 for no key update",
             id.0,
         );
         Ok(task.fetch_one(&mut *self.db).await?)
     }
 
-    /// Locks a task on behalf of a caller. None if the request is a repeat, which must change nothing.
-    pub(super) async fn lock_task_for(&mut self, caller: &Caller, id: TaskId) -> Result<Option<LockedTask>> {
+    /// Checks that a caller can see a task, and gives its project. None if the request is a repeat, which
+    /// must change nothing.
+    pub(super) async fn admit(&mut self, caller: &Caller, id: TaskId) -> Result<Option<ProjectId>> {
         let project = sqlx::query_scalar!("select project_id from tasks where id = $1", id.0);
         let project = project.fetch_optional(&mut *self.db).await?.ok_or(Refusal::NotFound("task"))?;
         caller.actor.sees(project, "task")?;
-        if self.seen_before(caller, project, id.0).await?.is_some() {
-            return Ok(None);
+        Ok(self.seen_before(caller, project, id.0).await?.is_none().then_some(project))
+    }
+
+    /// Locks a task on behalf of a caller. None if the request is a repeat.
+    pub(super) async fn lock_task_for(&mut self, caller: &Caller, id: TaskId) -> Result<Option<LockedTask>> {
+        match self.admit(caller, id).await? {
+            Some(_) => self.lock_task(id).await.map(Some),
+            None => Ok(None),
         }
-        self.lock_task(id).await.map(Some)
     }
 
     pub(super) async fn set_status(
@@ -114,6 +141,9 @@ impl Tx<'_> {
         )
         .execute(&mut *self.db)
         .await?;
+        if status.is_finished() || (status == TaskStatus::Blocked && task.parent_id.is_some()) {
+            self.nudge(task.id, true).await?;
+        }
         (task.status, task.reason) = (status, reason.clone());
         self.emit(task.subject(), Happened::TaskChanged { status, reason });
         Ok(())
@@ -137,6 +167,7 @@ impl Ledger {
         }
         let contract =
             Contract::for_task(project.contract, new.checks.as_deref().unwrap_or_default(), new.review)?;
+        let budget = new.budget.unwrap_or_default().within(contract.budget.unwrap_or_default())?;
         let session = NewSession {
             project: project.id,
             agent: new.agent.as_deref().unwrap_or(DEFAULT_AGENT),
@@ -152,14 +183,16 @@ impl Ledger {
             session,
             title: &new.title(),
             goal: &new.goal,
-            contract: &contract,
             priority: new.priority.unwrap_or_default(),
-            forked_from: None,
+            budget: tx.create_budget(budget).await?,
+            is_started: new.start != Some(false),
+            ..TaskRow::default_with(&contract)
         };
         let mut task = tx.insert_task(row).await?;
-        if new.start != Some(false) {
-            tx.put_to_work(&mut task, ExecutionId::generate(), &[]).await?;
+        if let Some(depends_on) = &new.depends_on {
+            tx.add_edges(&task, depends_on).await?;
         }
+        tx.reconsider(&mut task).await?;
         tx.commit().await?;
         self.task(actor, id).await
     }
@@ -189,18 +222,23 @@ impl Ledger {
         let rows = sqlx::query!(
             r#"select t.id, p.name as project, t.title, t.goal, t.status, t.reason, s.agent, s.model, s.user_name, s.repo,
                       t.contract, t.priority, t.session_id, t.execution_id, t.submission_id, t.branch, t.forked_from, t.created_by,
-                      t.created_at, t.updated_at, u.steps, u.input_tokens, u.output_tokens, u.estimated
+                      t.created_at, t.updated_at, t.parent_id,
+                      array(select depends_on from dependencies where task_id = t.id) as "depends_on!: Vec<TaskId>",
+                      (select limits from budgets where id = t.budget_id) as "budget: Budget",
+                      u.steps, u.input_tokens, u.output_tokens, u.estimated, u.nano_usd, u.unpriced, u.active_ms
                from tasks t
                join projects p on p.id = t.project_id
                join sessions s on s.id = t.session_id
                cross join lateral (
                    select sum(steps)::bigint as steps, sum(input_tokens)::bigint as input_tokens,
-                          sum(output_tokens)::bigint as output_tokens, bool_or(estimated) as estimated
+                          sum(output_tokens)::bigint as output_tokens, bool_or(estimated) as estimated,
+                          sum(nano_usd)::bigint as nano_usd, bool_or(unpriced) as unpriced, sum(active_ms)::bigint as active_ms
                    from executions where task_id = t.id
                ) u
                where t.id between $1 and $2 and ($3::uuid is null or t.project_id = $3)
                  and ($4::text is null or t.project_id = (select id from projects where name = $4))
                  and ($5::text is null or t.status = $5) and (t.created_at, t.id) < ($6, $7)
+                 and ($9::uuid is null or t.parent_id = $9)
                order by t.created_at desc, t.id desc limit $8"#,
             ids.start(),
             ids.end(),
@@ -210,6 +248,7 @@ impl Ledger {
             before_at,
             before_id,
             window.rows(),
+query.parent as _,
         );
         let rows = rows.fetch_all(&mut *self.filtered_read().await?).await?;
         let tasks = rows.into_iter().map(|row| Task {
@@ -230,11 +269,15 @@ impl Ledger {
             submission_id: row.submission_id,
             branch: row.branch,
             forked_from: row.forked_from,
+parent_id: row.parent_id,
+depends_on: row.depends_on,
+budget: row.budget,
             usage: Usage {
                 input_tokens: row.input_tokens.unwrap_or_default(),
                 output_tokens: row.output_tokens.unwrap_or_default(),
                 steps: row.steps.unwrap_or_default(),
-                usd: None,
+                usd: (row.unpriced != Some(true)).then(|| dollars(row.nano_usd.unwrap_or_default())),
+active_seconds: seconds(row.active_ms.unwrap_or_default()),
                 estimated: row.estimated.unwrap_or_default(),
             },
             created_by: row.created_by,

@@ -11,6 +11,14 @@ use sqlx::PgConnection;
 use super::*;
 use crate::domain::*;
 
+struct Unlimited;
+
+impl ModelLimits for Unlimited {
+fn model_limit(&self, _: &str, _: Option<&str>) -> Option<fairness::ModelLimit> {
+None
+}
+}
+
 struct Fixture {
     ledger: Ledger,
     admin: Caller,
@@ -45,7 +53,7 @@ impl Fixture {
     async fn claim(&self, worker: &Worker) -> Vec<Lease> {
         let taking = Taking {
             limit: 100,
-            suspects: false,
+            suspects: false, only: None, models: &Unlimited,
             host_preference: Duration::ZERO,
             host_grace: Duration::ZERO,
         };
@@ -85,7 +93,7 @@ async fn run(db: &mut PgConnection, statements: &'static str) {
 }
 
 fn append(lease: &Lease, after: i32, entry: Entry) -> Append {
-    Append::new(lease, &Conversation::default(), after, &[entry])
+    Append::new(lease, &Conversation::default(), after, &[entry], Duration::ZERO)
 }
 
 fn notice(lease: &Lease, after: i32) -> Append {
@@ -110,7 +118,7 @@ async fn l4_every_write_with_an_old_fence_is_refused_and_stores_nothing() {
     let before = fixture.dump().await;
 
     let commit = Commit("snapshot".to_owned());
-    let mut snapshot = append(&old, 1, Entry::Snapshot { commit: commit.clone() });
+    let mut snapshot = append(&old, 1, Entry::Snapshot { commit: commit.clone(), base: base.clone() });
     snapshot.pack = Some(StoredPack { commit, parent: base.clone(), bytes: vec![1] });
     let call = InvocationId::generate();
     let request = WaitRequest::Process { process: call, command: String::new() };

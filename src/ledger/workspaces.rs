@@ -1,7 +1,9 @@
 //! What is durable of a workspace: the commit that it began at, and its snapshots.
 
+use std::time::Duration;
+
 use super::{Lease, Ledger, Result, tx::Tx};
-use crate::domain::{Commit, HostId, WorkspaceId};
+use crate::domain::{Commit, HostId, SessionId, WorkspaceId};
 
 /// Far below Postgres's limit of 1 GB for a value, and small enough to keep a server's memory flat.
 const PIECE_BYTES: usize = 8 << 20;
@@ -43,10 +45,45 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) async fn move_head(&mut self, workspace: WorkspaceId, head: &Commit) -> Result<()> {
-        sqlx::query!("update workspaces set head = $2 where id = $1", workspace.0, head.0)
-            .execute(&mut *self.db)
-            .await?;
+    pub(super) async fn move_head(&mut self, workspace: WorkspaceId, head: &Commit, base: &Commit) -> Result<()> {
+        sqlx::query!("update workspaces set head = $2, base = $3 where id = $1", workspace.0, head.0, base.0).execute(&mut *self.db).await?;
+        Ok(())
+    }
+
+    /// Gives session `to` the files that `from` has now, or had at a snapshot (a head and its base; none
+    /// for the very start). Packs are shared, so this copies one row.
+    pub(super) async fn copy_workspace(
+        &mut self,
+        from: SessionId,
+        to: SessionId,
+        at: Option<Option<&(Commit, Commit)>>,
+    ) -> Result<Option<WorkspaceState>> {
+        let copy = sqlx::query_as!(
+            WorkspaceState,
+            "insert into workspaces (id, origin, base, head, host_id)
+             select (select workspace_id from sessions where id = $2), origin,
+                    case when $3 then coalesce($5, origin) else base end, case when $3 then coalesce($4, origin) else head end, host_id
+             from workspaces where id = (select workspace_id from sessions where id = $1)
+             returning base, head, host_id as host",
+            from.0,
+            to.0,
+            at.is_some(),
+            at.flatten().map(|(head, _)| &head.0) as _,
+            at.flatten().map(|(_, base)| &base.0) as _,
+        );
+        Ok(copy.fetch_optional(&mut *self.db).await?)
+    }
+
+    /// Starts a child's workspace from its parent's snapshot.
+    pub(super) async fn branch_workspace(&mut self, child: SessionId, snapshot: &Commit, host: HostId) -> Result<()> {
+        sqlx::query!(
+            "insert into workspaces (id, origin, base, head, host_id) select workspace_id, $2, $2, $2, $3 from sessions where id = $1",
+            child.0,
+            snapshot.0,
+            host.0,
+        )
+        .execute(&mut *self.db)
+        .await?;
         Ok(())
     }
 }
@@ -59,7 +96,7 @@ impl Ledger {
         let state = sqlx::query_as!(
             WorkspaceState,
             "with noted as (update executions set host_id = $3 where id = $4)
-             insert into workspaces (id, base, head, host_id) values ($1, $2, $2, $3)
+             insert into workspaces (id, origin, base, head, host_id) values ($1, $2, $2, $2, $3)
              on conflict (id) do update set host_id = $3
              returning base, head, host_id as host",
             lease.workspace.0,
@@ -72,10 +109,9 @@ impl Ledger {
         Ok(state)
     }
 
-    pub(crate) async fn pack(&self, workspace: WorkspaceId, commit: &Commit) -> Result<Option<StoredPack>> {
+    pub(crate) async fn pack(&self, commit: &Commit) -> Result<Option<StoredPack>> {
         let pieces = sqlx::query!(
-            "select parent, bytes from packs where workspace_id = $1 and commit = $2 order by piece",
-            workspace.0,
+            "select parent, bytes from packs where commit = $1 order by piece",
             commit.0,
         );
         let mut pieces = pieces.fetch_all(&self.pool).await?.into_iter();
@@ -90,7 +126,7 @@ impl Ledger {
         &self,
         host: HostId,
         held: &[WorkspaceId],
-        idle_for: std::time::Duration,
+        idle_for: Duration,
     ) -> Result<Vec<WorkspaceId>> {
         let spare = sqlx::query_scalar!(
             r#"select w.id

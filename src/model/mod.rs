@@ -6,6 +6,7 @@ mod endpoint;
 mod estimate;
 mod failure;
 mod fallback;
+mod price;
 mod provider;
 mod remote;
 mod retry;
@@ -33,11 +34,14 @@ fn connect_in(
     environment: settings::Environment,
 ) -> Result<Arc<dyn Model>, SetupError> {
     settings.check()?;
-    if settings.provider == Provider::Scripted {
-        return Ok(Arc::new(Scripted::load(settings)?));
-    }
-    let remote = Remote::new(settings, settings.key(environment)?)?;
-    Ok(Arc::new(Retrying::new(remote, settings)))
+    let model: Arc<dyn Model> = match settings.provider {
+        Provider::Scripted => Arc::new(Scripted::load(settings)?),
+        _ => Arc::new(Retrying::new(Remote::new(settings, settings.key(environment)?)?, settings)),
+    };
+    Ok(match settings.price {
+        Some(price) => Arc::new(price::Priced { model, price }),
+        None => model,
+    })
 }
 
 /// Everything that a model is shown. Equal requests are sent as equal bytes.

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Provider, SetupError, endpoint::BaseUrl, scripted};
+use super::{Provider, SetupError, endpoint::BaseUrl, price::Price, scripted};
 
 /// Looks up an environment variable. A blank one counts as unset.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -43,6 +43,9 @@ pub(crate) struct ModelSettings {
     pub(crate) backoff_min: Duration,
     #[serde(default = "default_backoff_max", with = "humantime_serde")]
     pub(crate) backoff_max: Duration,
+    pub(crate) price: Option<Price>,
+    /// The most slices that use this model at once, on all daemons together.
+    pub(crate) concurrency: Option<NonZeroU32>,
     /// The replies of a scripted model.
     pub(crate) script: Option<PathBuf>,
 }
@@ -101,6 +104,8 @@ impl ModelSettings {
             attempts: default_attempts(),
             backoff_min: default_backoff_min(),
             backoff_max: default_backoff_max(),
+price: None,
+concurrency: None,
             script: None,
         };
         settings.check()?;
@@ -112,6 +117,7 @@ impl ModelSettings {
         let is_scripted = self.provider == Provider::Scripted;
         let fits_a_path = self.model.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         let faults = [
+(self.price.is_some_and(|price| !price.is_sound()), "price", "must be dollars per million tokens, from 0 up"),
             (self.model.trim().is_empty(), "model", "must not be empty"),
             (self.model.contains(char::is_control), "model", "must not hold control characters"),
             // Gemini takes the name as a part of the URL, which the name must not be able to change.

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    domain::{Claim, Contract, Conversation, Entry, Reason},
+    domain::{Claim, Contract, Conversation, Entry, Reason, Shortfall},
     tool::Tool,
 };
 
@@ -41,8 +41,11 @@ pub(crate) trait Journal: Send + Sync {
     /// Returns once the entries are durable, all or none, with any change to the files that they report.
     async fn append(&self, entries: Vec<Entry>) -> Result<(), Halt>;
 
-    /// Appends what others have sent meanwhile: guidance, and answers to waits.
+    /// Appends what others have sent meanwhile: guidance, answers to waits, and work to merge.
     async fn take_mail(&self) -> Result<(), Halt>;
+
+    /// To be called before each model request.
+    async fn check_budget(&self) -> Result<(), Halt>;
 
     /// Shows readers a piece of the reply that is being written. It is not stored.
     fn show(&self, text: &str);
@@ -87,6 +90,13 @@ pub(crate) enum Halt {
     /// It may work later.
     #[error("{0}")]
     Fault(String),
+    /// No model can be reached for now. `retry_after` is the provider's own wish.
+    #[error("{cause}")]
+    Outage { cause: String, retry_after: Option<Duration> },
+    #[error("{}", .0.describe())]
+    OutOfBudget(Shortfall),
+    #[error("the task is paused")]
+    Paused,
     /// The journal is someone else's now.
     #[error("the lease was lost")]
     Superseded,

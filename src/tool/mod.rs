@@ -70,8 +70,8 @@ pub(crate) enum ToolOutcome {
     Finished(ToolOutput),
     /// The agent hands in its work.
     Submitted(Claim),
-    /// The call has no result until this is answered.
-    Wait(WaitRequest),
+    /// The call has no result until the first of these is answered. There must be at least one.
+    Wait(Vec<WaitRequest>),
     /// Its command goes on under the call's id; `reattach` collects the result once it has ended.
     StillRunning,
     /// It began to act, and nothing tells how far it got.

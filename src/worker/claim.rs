@@ -37,7 +37,7 @@ pub(super) trait Queue: 'static {
     fn claim(
         ledger: &Ledger,
         worker: &Worker,
-        taking: Taking,
+        taking: Taking<'_>,
     ) -> impl Future<Output = Result<Vec<Self::Work>, LedgerError>>;
     fn fence(work: &Self::Work) -> i64;
     fn run(
@@ -46,6 +46,27 @@ pub(super) trait Queue: 'static {
         work: Self::Work,
         signals: Signals,
     ) -> impl Future<Output = ()> + Send;
+}
+
+pub(super) fn taking(Workshop { settings, agents, .. }: &Workshop, limit: usize) -> Taking<'_> {
+    Taking { limit, suspects: false, only: None, host_preference: settings.host_preference, host_grace: settings.host_grace, models: &**agents }
+}
+
+/// A claim that fails takes nothing. Leases that it took all the same are returned by `presence`.
+pub(super) async fn try_claim<Q: Queue>(workshop: &Workshop, worker: &Worker, taking: Taking<'_>) -> Vec<Q::Work> {
+    match timeout(CLAIM_TIMEOUT, Q::claim(&workshop.ledger, worker, taking)).await {
+        Ok(Ok(claimed)) => return claimed,
+        Ok(Err(LedgerError::Unavailable(_))) | Err(_) => {}
+        Ok(Err(error)) => tracing::error!(%error, "cannot claim work"),
+    }
+    Vec::new()
+}
+
+/// Runs claimed work as a task of its own, which keeps `places` until it ends.
+pub(super) fn start<Q: Queue>(workshop: &Workshop, held: &Held, worker: &Arc<Worker>, work: Q::Work, places: impl Send + 'static) {
+    let hold = held.hold(Q::fence(&work));
+    let running = Q::run(workshop.clone(), worker.clone(), work, hold.signals.clone());
+    tokio::spawn(running.map(move |()| drop((places, hold))));
 }
 
 /// Never returns.
@@ -57,20 +78,8 @@ pub(super) async fn keep_claiming<Q: Queue>(
     let settings = &workshop.settings;
     let room = Arc::new(Semaphore::new(Q::room(settings)));
     let mut news = workshop.ledger.hints().listen(Q::TOPIC);
-    let claim = async |worker: &Worker, limit, suspects| {
-        let taking = Taking {
-            limit,
-            suspects,
-            host_preference: settings.host_preference,
-            host_grace: settings.host_grace,
-        };
-        match timeout(CLAIM_TIMEOUT, Q::claim(&workshop.ledger, worker, taking)).await {
-            Ok(Ok(claimed)) => return claimed,
-            Ok(Err(LedgerError::Unavailable(_))) | Err(_) => {}
-            Ok(Err(error)) => tracing::error!(%error, "cannot claim work"),
-        }
-        Vec::new()
-    };
+    let mut endings = held.endings();
+    let claim = async |worker: &Worker, limit, suspects| try_claim::<Q>(workshop, worker, Taking { suspects, ..taking(workshop, limit) }).await;
     loop {
         drop(room.acquire().await);
         let present =
@@ -95,14 +104,15 @@ pub(super) async fn keep_claiming<Q: Queue>(
         let claimed = claim(&worker, limit, false).await;
         let may_be_more = claimed.len() == limit;
         for work in claimed {
-            let hold = held.hold(Q::fence(&work));
-            let running = Q::run(workshop.clone(), worker.clone(), work, hold.signals.clone());
-            let taken = (hold, room.clone().try_acquire_owned(), floor.clone());
-            tokio::spawn(running.map(move |()| drop(taken)));
+            start::<Q>(workshop, held, &worker, work, (room.clone().try_acquire_owned(), floor.clone()));
         }
         drop(floor);
         if !may_be_more {
-            news.wait(settings.poll).await;
+            // A slice that ends makes room under its project's and its model's limits.
+            tokio::select! {
+                () = news.wait(settings.poll) => {}
+                () = endings.one_ended() => {}
+            }
         }
     }
 }
@@ -126,7 +136,7 @@ impl Queue for Executions {
         settings.concurrency.get()
     }
 
-    async fn claim(ledger: &Ledger, worker: &Worker, taking: Taking) -> Result<Vec<Assignment>, LedgerError> {
+    async fn claim(ledger: &Ledger, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Assignment>, LedgerError> {
         ledger.claim(worker, taking).await
     }
 
@@ -144,13 +154,16 @@ impl Queue for Executions {
                 .instrument(span.clone())
                 .await
         };
-        if let Err(halt) = &ended {
+        if let Err(halt @ (Halt::Failed(_) | Halt::Fault(_) | Halt::Outage { .. } | Halt::Superseded)) = &ended {
             tracing::warn!(parent: &span, cause = %halt, "the slice broke off");
         }
         let release = match ended {
             Ok(release) => release,
             Err(Halt::Failed(reason)) => Release::Failed(reason),
             Err(Halt::Fault(cause)) => Release::Fault(cause),
+            Err(Halt::Outage { cause, retry_after }) => Release::Outage { cause, retry_after },
+Err(Halt::OutOfBudget(shortfall)) => Release::OutOfBudget(shortfall),
+Err(Halt::Paused) => Release::Wait,
             Err(Halt::Superseded) => return,
         };
         if let Err(error @ (LedgerError::Broken(_) | LedgerError::Refused(_))) =
@@ -173,7 +186,7 @@ impl Queue for Jobs {
         settings.job_concurrency.get()
     }
 
-    async fn claim(ledger: &Ledger, worker: &Worker, taking: Taking) -> Result<Vec<Job>, LedgerError> {
+    async fn claim(ledger: &Ledger, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Job>, LedgerError> {
         ledger.claim_jobs(worker, taking).await
     }
 

@@ -1,12 +1,61 @@
-//! Pushes an accepted commit. Pushing it twice changes nothing, so a crash at any point is harmless.
+//! Lands an accepted commit, and nothing that the gates have not seen.
+//!
+//! If other work has come since they ran, nothing is pushed: a clean merge goes back to the gates, and a
+//! conflict to the agent. Pushing a commit twice changes nothing, so a crash at any point is harmless.
 
 use super::{Workshop, packs::Packs, patience::persist};
-use crate::{ledger::Job, runtime::Halt, workspace::Source};
+use crate::{
+    domain::Commit,
+    ledger::{Destination, Job, MovedBranch, StoredPack},
+    runtime::Halt,
+    workspace::{Combined, Landing, Source},
+};
 
-pub(super) async fn run(Workshop { ledger, host, .. }: &Workshop, job: &Job) -> Result<(), Halt> {
-    if let (Some(repo), Some(branch)) = (&job.repo, &job.branch) {
-        let source = Source { url: Some(repo.url.clone()), base: job.base.clone() };
-        host.workspaces.deliver(&source, &job.commit, branch, &Packs(ledger, job.workspace)).await?;
+pub(super) async fn run(workshop: &Workshop, job: &Job) -> Result<(), Halt> {
+    let Workshop { ledger, host, .. } = workshop;
+    let source = Source { url: job.repo.as_ref().map(|repo| repo.url.clone()), base: job.base.clone() };
+    let pending = persist(|| ledger.pending_merges(job.lease.task)).await?;
+    let incoming: Vec<_> = pending.iter().map(|merge| (&*merge.origin, &merge.commit)).collect();
+    if send_back_if_changed(workshop, job, &source, &incoming, None).await? {
+        return Ok(());
     }
-    Ok(persist(|| ledger.finish_delivery(job)).await?)
+    let branch = match &job.destination {
+        Destination::Nowhere => return Ok(persist(|| ledger.finish_delivery(job, None)).await?),
+        Destination::Branch(branch) => Some(branch.as_str()),
+        Destination::DefaultBranch => None,
+    };
+    match host.workspaces.land(&source, &job.commit, branch, &Packs(ledger)).await? {
+        Landing::Landed { branch } => Ok(persist(|| ledger.finish_delivery(job, Some(&branch))).await?),
+        Landing::Behind { branch, tip } => {
+            let moved = MovedBranch { name: branch, tip };
+            match send_back_if_changed(workshop, job, &source, &[(&moved.name, &moved.tip)], Some(&moved)).await? {
+                true => Ok(()),
+                false => Err(Halt::Fault(format!("The branch {} moved during the push.", moved.name))),
+            }
+        }
+    }
+}
+
+/// Merges `incoming`, each a name and a commit, into the candidate. False if it had them all already.
+async fn send_back_if_changed(
+    Workshop { ledger, host, .. }: &Workshop,
+    job: &Job,
+    source: &Source,
+    incoming: &[(&str, &Commit)],
+    moved: Option<&MovedBranch>,
+) -> Result<bool, Halt> {
+    let mut packs: Vec<StoredPack> = Vec::new();
+    for (name, theirs) in incoming {
+        let ours = packs.last().map_or(&job.commit, |pack| &pack.commit);
+        let message = format!("Merge {name}\n\nLonghaul-Task: {}\n", job.lease.task);
+        match host.workspaces.combine(source, ours, theirs, &message, &Packs(ledger)).await? {
+            Combined::Contained => {}
+            Combined::Clean(pack) => packs.push(pack.into()),
+            Combined::Conflict => return Ok(persist(|| ledger.return_conflict(job, name, moved)).await.map(|()| true)?),
+        }
+    }
+    if !packs.is_empty() {
+        persist(|| ledger.recheck(job, &packs, moved)).await?;
+    }
+    Ok(!packs.is_empty())
 }

@@ -41,7 +41,7 @@ async fn run_gates(Workshop { ledger, host, agents, .. }: &Workshop, job: &Job) 
             }
             let source =
                 Source { url: job.repo.as_ref().map(|repo| repo.url.clone()), base: job.base.clone() };
-            host.workspaces.checkout(run.id, &source, &job.commit, &Packs(ledger, job.workspace)).await?
+            host.workspaces.checkout(run.id, &source, &job.commit, &Packs(ledger)).await?
         }
     };
     let sandbox = host.sandboxes.open(

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 #[derive(Clone)]
 pub(super) struct Held {
     by_fence: watch::Sender<HashMap<i64, Signals>>,
+    ended: watch::Sender<()>,
     drain: CancellationToken,
     /// All work shares it, but work that is suspected of killing workers takes it alone.
     pub(super) floor: Arc<RwLock<()>>,
@@ -25,18 +26,27 @@ pub(super) struct Signals {
 pub(super) struct Hold {
     pub(super) signals: Signals,
     fence: i64,
-    by_fence: watch::Sender<HashMap<i64, Signals>>,
+    held: Held,
+}
+
+pub(super) struct Endings(watch::Receiver<()>);
+
+impl Endings {
+    /// Returns if some work has ended since it last returned.
+    pub(super) async fn one_ended(&mut self) {
+        let _ = self.0.changed().await;
+    }
 }
 
 impl Held {
     pub(super) fn new(drain: CancellationToken) -> Self {
-        Self { by_fence: watch::Sender::default(), drain, floor: Arc::default() }
+        Self { by_fence: watch::Sender::default(), ended: watch::Sender::default(), drain, floor: Arc::default() }
     }
 
     pub(super) fn hold(&self, fence: i64) -> Hold {
         let signals = Signals { should_yield: self.drain.child_token(), revoked: CancellationToken::new() };
         self.by_fence.send_modify(|held| drop(held.insert(fence, signals.clone())));
-        Hold { signals, fence, by_fence: self.by_fence.clone() }
+        Hold { signals, fence, held: self.clone() }
     }
 
     pub(super) fn fences(&self) -> Vec<i64> {
@@ -58,6 +68,10 @@ impl Held {
             .for_each(|(_, signals)| signals.should_yield.cancel());
     }
 
+    pub(super) fn endings(&self) -> Endings {
+        Endings(self.ended.subscribe())
+    }
+
     pub(super) async fn emptied(&self) {
         let _ = self.by_fence.subscribe().wait_for(HashMap::is_empty).await;
     }
@@ -65,6 +79,7 @@ impl Held {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.by_fence.send_modify(|held| drop(held.remove(&self.fence)));
+        self.held.by_fence.send_modify(|held| drop(held.remove(&self.fence)));
+self.held.ended.send_replace(());
     }
 }

@@ -11,10 +11,10 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Workshop, files::Files, patience::persist};
+use super::{Workshop, files::{Files, Snapshot}, patience::persist};
 use crate::{
-    domain::{Conversation, Delta, Entry, InvocationId},
-    ledger::{Append, Assignment, Lease, Ledger, Live},
+    domain::{Conversation, Delta, Entry, InvocationId, prompt},
+    ledger::{Append, AppliedMerge, Assignment, Lease, Ledger, Live},
     runtime::{Halt, Journal},
 };
 
@@ -29,6 +29,10 @@ pub(super) struct LeasedJournal {
     writing: tokio::sync::Mutex<()>,
     last_seq: AtomicI32,
     has_mail: AtomicBool,
+    has_merges: AtomicBool,
+    has_budget: bool,
+    /// Up to when the time worked is in the ledger.
+    counted_until: Mutex<Instant>,
     /// The call, and the try at it, whose intent this slice recorded.
     own_call: Mutex<Option<(InvocationId, InvocationId)>>,
     last_sign_of_life: Mutex<Instant>,
@@ -49,6 +53,9 @@ impl LeasedJournal {
             writing: tokio::sync::Mutex::default(),
             last_seq: AtomicI32::new(0),
             has_mail: AtomicBool::new(work.has_mail),
+has_merges: AtomicBool::new(work.has_merges),
+has_budget: work.has_budget,
+counted_until: Mutex::new(work.claimed),
             own_call: Mutex::default(),
             last_sign_of_life: Mutex::new(Instant::now()),
         };
@@ -66,12 +73,37 @@ impl LeasedJournal {
         self.last_sign_of_life.lock().elapsed()
     }
 
-    async fn write(&self, mut entries: Vec<Entry>, with_files: bool) -> Result<(), Halt> {
+    async fn write(&self, entries: Vec<Entry>, with_files: bool) -> Result<(), Halt> {
         let _writing = self.writing.lock().await;
-        let (pack, has_processes) = if with_files { self.files.snapshot().await? } else { (None, None) };
-        if let Some(pack) = &pack {
-            entries.insert(0, Entry::Snapshot { commit: pack.commit.clone() });
+        let (snapshot, has_processes) = if with_files { self.files.snapshot().await? } else { (None, None) };
+        self.commit(entries, snapshot, has_processes, None).await
+    }
+
+    /// Takes in the work of children, dependencies and branches, and tells the agent. Only between steps.
+    async fn merge_pending(&self) -> Result<(), Halt> {
+        let Some(task) = persist(|| self.ledger.own_task(&self.lease)).await? else { return Ok(()) };
+        self.save_files().await?;
+        let mut has_changed = false;
+        for pending in persist(|| self.ledger.pending_merges(task)).await? {
+            let _writing = self.writing.lock().await;
+            let (snapshot, files, conflicts) = self.files.merge(&pending).await?;
+            has_changed |= !files.is_empty();
+            let news = prompt::merged(pending.source, &pending.origin, &pending.summary, &files, &conflicts);
+            self.commit(vec![news], snapshot, None, Some(AppliedMerge { id: pending.id, conflicts })).await?;
         }
+        if has_changed {
+            self.files.set_up_again().await?;
+            self.save_files().await?;
+        }
+        Ok(())
+    }
+
+    /// The caller holds `writing`.
+    async fn commit(&self, mut entries: Vec<Entry>, snapshot: Option<Snapshot>, has_processes: Option<bool>, merge: Option<AppliedMerge>) -> Result<(), Halt> {
+        let pack = snapshot.map(|Snapshot { pack, base }| {
+            entries.insert(0, Entry::Snapshot { commit: pack.commit.clone(), base });
+            pack
+        });
         if entries.is_empty() {
             return Ok(());
         }
@@ -83,9 +115,14 @@ impl LeasedJournal {
         };
         let loses_a_call = entries.iter().any(|entry| matches!(entry, Entry::CallLost { .. }));
         let has_processes = if loses_a_call { Some(false) } else { has_processes };
-        let mut append =
-            Append::new(&self.lease, &self.conversation.lock(), self.last_seq.load(Relaxed), &entries);
-        (append.pack, append.folder, append.has_processes) = (pack, folder, has_processes);
+        let active = {
+            let mut counted_until = self.counted_until.lock();
+            let active = Duration::from_millis(counted_until.elapsed().as_millis().try_into().unwrap_or_default());
+            *counted_until += active;
+            active
+        };
+        let mut append = Append::new(&self.lease, &self.conversation.lock(), self.last_seq.load(Relaxed), &entries, active);
+        (append.pack, append.merge, append.folder, append.has_processes) = (pack, merge, folder, has_processes);
         let asked = Instant::now();
         self.has_mail.store(persist(|| self.ledger.append(&self.lease, &append)).await?, Relaxed);
         if loses_a_call {
@@ -153,11 +190,35 @@ impl Journal for LeasedJournal {
     }
 
     async fn take_mail(&self) -> Result<(), Halt> {
-        let _writing = self.writing.lock().await;
         if self.has_mail.swap(false, Relaxed) {
+            let _writing = self.writing.lock().await;
             let asked = Instant::now();
-            self.fold(&persist(|| self.ledger.take_mail(&self.lease, self.last_seq.load(Relaxed))).await?);
+            let mail = persist(|| self.ledger.take_mail(&self.lease, self.last_seq.load(Relaxed))).await?;
+            self.fold(&mail.entries);
+            if mail.is_paused {
+                return Err(Halt::Paused);
+            }
+            self.has_merges.store(mail.has_merges, Relaxed);
             self.still_held(asked).await?;
+        }
+        let is_between_steps = self.conversation.lock().open_calls().next().is_none();
+        if is_between_steps && self.has_merges.swap(false, Relaxed) {
+            self.merge_pending().await?;
+        }
+        Ok(())
+    }
+
+    async fn check_budget(&self) -> Result<(), Halt> {
+        if !self.has_budget {
+            return Ok(());
+        }
+        let funds = persist(|| self.ledger.funds(&self.lease)).await?;
+        if let Some(shortfall) = funds.shortfall {
+            return Err(Halt::OutOfBudget(shortfall));
+        }
+        if funds.has_just_gone_blind {
+            let text = "This model has no price in the settings, so the budget's limit in dollars cannot hold it.".to_owned();
+            self.write(vec![Entry::Notice { text }], false).await?;
         }
         Ok(())
     }

@@ -4,10 +4,14 @@
 //! |---|---|
 //! | `presence` | Proves that this worker lives, evicts those that do not, and stops work whose lease is gone |
 //! | `claim` | Takes executions (`slice`) and jobs (`gates`, `delivery`) |
+//! | `batch` | Instead of `claim`: takes a set number of executions, and ends when they rest |
+//! | `schedule` | Acts on deadlines, and carries one task's change to its relatives |
 //! | `commands` | Collects and stops this host's commands when no slice is there to |
 //! | `cleanup` | Removes this host's folders once they are spare |
 
+mod batch;
 mod claim;
+mod schedule;
 mod cleanup;
 mod commands;
 mod delivery;
@@ -30,14 +34,14 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::host::Host;
 use crate::{
     domain::Reason,
-    ledger::{Ledger, LivenessSettings},
+    ledger::{Ledger, LivenessSettings, ModelLimits},
     runtime::{Allowance, Runtime},
     sandbox::SandboxSettings,
     tool::ToolSettings,
 };
 
 /// The agents that the settings describe.
-pub(crate) trait Agents: Send + Sync {
+pub(crate) trait Agents: ModelLimits {
     /// `model` replaces the agent's own.
     fn agent(&self, name: &str, model: Option<&str>) -> Result<Arc<AgentSetup>, Reason>;
 
@@ -105,17 +109,21 @@ pub(crate) struct Workshop {
     pub(crate) settings: Arc<WorkerSettings>,
 }
 
-/// Works until `drain` is cancelled, then hands over what it holds and returns.
-pub(crate) async fn run(workshop: Workshop, drain: CancellationToken) {
+/// Works until `drain` is cancelled, or until up to `batch` executions have come to rest. Then it hands
+/// over what it holds and returns.
+pub(crate) async fn run(workshop: Workshop, batch: Option<usize>, drain: CancellationToken) {
     let Workshop { ledger, host, settings, .. } = &workshop;
     let held = held::Held::new(drain.clone());
     let standing = watch::Sender::new(presence::Standing::default());
     let working = async {
         let claiming = async {
+            if let Some(executions) = batch {
+                return batch::work_off(&workshop, &held, standing.subscribe(), executions).await;
+            }
             tokio::join!(
                 claim::keep_claiming::<claim::Executions>(&workshop, &held, standing.subscribe()),
                 claim::keep_claiming::<claim::Jobs>(&workshop, &held, standing.subscribe()),
-            )
+            );
         };
         drain.run_until_cancelled(claiming).await;
         let worker = standing.borrow().worker.clone();
@@ -135,6 +143,7 @@ pub(crate) async fn run(workshop: Workshop, drain: CancellationToken) {
     tokio::select! {
         () = working => {}
         () = presence::keep_present(ledger, host, &settings.liveness, &held, &standing) => {}
+        () = schedule::keep_scheduling(ledger, settings.poll) => {}
         () = commands::keep_tending(ledger, host, settings.host_grace) => {}
         () = cleanup::keep_cleaning(ledger, host, settings.keep_idle_files) => {}
     }

@@ -4,18 +4,18 @@ use async_trait::async_trait;
 
 use super::patience::persist;
 use crate::{
-    domain::{Commit, ReasonCode, WorkspaceId},
+    domain::{Commit, ReasonCode},
     ledger::{Ledger, StoredPack},
     runtime::Halt,
     workspace::{Pack, PackSource, WorkspaceError},
 };
 
-pub(super) struct Packs<'a>(pub(super) &'a Ledger, pub(super) WorkspaceId);
+pub(super) struct Packs<'a>(pub(super) &'a Ledger);
 
 #[async_trait]
 impl PackSource for Packs<'_> {
     async fn pack(&self, commit: &Commit) -> Result<Option<Pack>, WorkspaceError> {
-        let stored = persist(|| self.0.pack(self.1, commit))
+        let stored = persist(|| self.0.pack(commit))
             .await
             .map_err(|error| WorkspaceError::Failed(error.to_string()))?;
         Ok(stored.map(|StoredPack { commit, parent, bytes }| Pack { commit, parent, bytes }))

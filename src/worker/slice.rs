@@ -18,7 +18,7 @@ pub(super) async fn run(
     work: &Assignment,
     should_yield: &CancellationToken,
 ) -> Result<Release, Halt> {
-    let agent = workshop.agents.agent(&work.agent, work.model.as_deref()).map_err(Halt::Failed)?;
+    let agent = workshop.agents.agent(&work.lease.agent, work.model.as_deref()).map_err(Halt::Failed)?;
     let files = Arc::new(Files::new(workshop, work, agent.clone()));
     let journal = LeasedJournal::load(workshop, work, files.clone()).await?;
 
@@ -26,7 +26,7 @@ pub(super) async fn run(
     tools.extend(gateway::tools(
         &workshop.ledger,
         &work.lease,
-        tool::process_output(files.clone(), &agent.tools),
+        tool::process_output(files.clone(), &agent.tools), should_yield,
     ));
     let is_task = work.lease.task.is_some();
     let slice = Slice {
@@ -51,15 +51,17 @@ pub(super) async fn run(
             // A repository that cannot be cloned or set up should cost no model call.
             files.open().await?;
         }
-        let release = match agent.runtime.run_slice(&slice).await? {
-            Outcome::ContinuationRequired => Release::Continue,
-            Outcome::Waiting => Release::Wait,
-            Outcome::Done(claim) => finish(work, &journal, &files, claim).await?,
+        let release = match agent.runtime.run_slice(&slice).await {
+            Ok(Outcome::ContinuationRequired) => Ok(Release::Continue),
+            Ok(Outcome::Waiting) => Ok(Release::Wait),
+            Ok(Outcome::Done(claim)) => Ok(finish(workshop, work, &journal, &files, claim).await?),
+            Err(orderly @ (Halt::Paused | Halt::OutOfBudget(_) | Halt::Outage { .. })) => Err(orderly),
+            Err(halt) => return Err(halt),
         };
         if !journal.conversation().open_calls().any(|open| open.running().is_some()) {
             files.close().await;
         }
-        Ok(release)
+        release
     };
     // A command does not need its daemon, so waiting for one is as good a moment to yield as any.
     let yielded = async {
@@ -96,7 +98,7 @@ async fn inherit_call(
 }
 
 async fn finish(
-    work: &Assignment,
+    workshop: &Workshop, work: &Assignment,
     journal: &LeasedJournal,
     files: &Files,
     claim: Claim,
@@ -108,8 +110,9 @@ async fn finish(
         return Ok(Release::Done { output, work: None });
     };
     let message = format!("{title}\n\n{}\n\nLonghaul-Task: {task}\n", claim.summary.trim().replace('\0', ""));
+    let unresolved = files.unresolved(&persist(|| workshop.ledger.conflicted_files(&work.lease)).await?).await?;
     let (base, pack, diff) = files.commit(&message).await?;
-    Ok(Release::Done { output, work: Some(Box::new(Work { claim, base, pack, diff })) })
+    Ok(Release::Done { output, work: Some(Box::new(Work { claim, base, pack, diff, unresolved })) })
 }
 
 /// Returns once nothing has been appended or streamed, and no command waited for, for `limit`.

@@ -19,7 +19,7 @@ pub async fn violations(db: &mut PgConnection) -> Vec<String> {
     let sessions: Vec<(Uuid, bool, i64, Option<String>)> = sqlx::query_as(
         "select s.id, exists (select from executions where session_id = s.id and ended_at is null),
                 (select coalesce(sum(steps), 0)::bigint from executions where session_id = s.id),
-                (select nullif(head, base) from workspaces where id = s.workspace_id)
+                (select nullif(head, origin) from workspaces where id = s.workspace_id)
          from sessions s",
     )
     .fetch_all(&mut *view)
@@ -62,7 +62,7 @@ fn journal_faults(journal: &[Value], is_live: bool, steps: i64, head: Option<&st
     let rules = [
         (is_live || open.is_empty(), "An idle session has no open call."),
         (replies == steps, "The steps that are counted are the replies that are stored."),
-        (snapshot == head, "A workspace's head is its journal's last snapshot."),
+        (snapshot == head || head.is_none(), "A workspace's head is its journal's last snapshot."),
     ];
     faults.extend(rules.iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule));
     faults

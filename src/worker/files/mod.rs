@@ -2,6 +2,7 @@
 //! is noted, so that a step that touches nothing costs nothing.
 
 mod doorkeeper;
+mod merging;
 mod sandbox;
 
 use std::{
@@ -33,9 +34,16 @@ pub(super) struct Files {
     lease: Lease,
     repo: Option<Repo>,
     setup: Option<Check>,
+    /// The work that is about to be merged may be what the setup command needs.
+    expects_merges: bool,
     state: Mutex<State>,
     /// None while a command is being waited for; otherwise since when none has been.
     idle_since: watch::Sender<Option<Instant>>,
+}
+
+pub(super) struct Snapshot {
+pub(super) pack: StoredPack,
+pub(super) base: Commit,
 }
 
 struct State {
@@ -67,6 +75,7 @@ impl Files {
             lease: work.lease.clone(),
             repo: work.repo.clone(),
             setup: work.contract.setup_check().filter(|_| work.repo.is_some() || work.lease.task.is_some()),
+expects_merges: work.has_merges,
             state: Mutex::new(state),
             idle_since: watch::Sender::new(Some(Instant::now())),
         }
@@ -91,14 +100,14 @@ impl Files {
     pub(super) async fn discard(&self) {
         let mut state = self.state.lock().await;
         if let (Some(opened), Some(recorded)) = (state.opened.take(), &mut state.recorded) {
-            recorded.head = opened.folder.head().clone();
+            (recorded.head, recorded.base) = (opened.folder.head().clone(), opened.base);
         }
         state.has_processes = false;
     }
 
     /// The changes since the last snapshot, which the caller must store or else end the slice; and
     /// whether there are background processes, if that has changed.
-    pub(super) async fn snapshot(&self) -> Result<(Option<StoredPack>, Option<bool>), Halt> {
+    pub(super) async fn snapshot(&self) -> Result<(Option<Snapshot>, Option<bool>), Halt> {
         if self.state.lock().await.has_processes {
             // Their work is saved at each step, whether or not the step touched the files itself.
             self.open().await?;
@@ -118,7 +127,7 @@ impl Files {
         };
         let has_processes = !opened.background.is_empty();
         let is_news = std::mem::replace(&mut state.has_processes, has_processes) != has_processes;
-        Ok((pack.map(Into::into), is_news.then_some(has_processes)))
+        Ok((pack.map(|pack| Snapshot { pack: pack.into(), base: opened.base.clone() }), is_news.then_some(has_processes)))
     }
 
     pub(super) async fn stop_background(&self) -> Result<(), Halt> {
@@ -197,7 +206,7 @@ impl Files {
         let source = Source { url: url.map(str::to_owned), base: recorded.base };
         let folder = host
             .workspaces
-            .open(lease.workspace, &source, &recorded.head, &Packs(ledger, lease.workspace), mode)
+            .open(lease.workspace, &source, &recorded.head, &Packs(ledger), mode)
             .await?;
         let place = Place {
             files: folder.files().to_owned(),
@@ -233,7 +242,7 @@ impl Files {
         self.host.commands.forget(id).await?;
         if end != CommandEnd::Exited(0) {
             let result = command_result(end, &output, SETUP_OUTPUT_BYTES).text;
-            if *opened.folder.head() == opened.base {
+            if *opened.folder.head() == opened.base && !self.expects_merges {
                 return Err(Halt::Failed(
                     ReasonCode::SetupFailed.because(format!("The setup command failed:\n{result}")),
                 ));

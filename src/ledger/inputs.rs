@@ -1,0 +1,194 @@
+//! An input from outside, and where it goes: a new session, an old one, an open question, or a task.
+
+use super::{
+    Caller, Ledger, Result,
+    executions::NewRun,
+    sessions::NewSession,
+    tasks::LockedTask,
+    tx::Tx,
+};
+use crate::domain::{
+    Actor, DEFAULT_AGENT, Entry, Execution, ExecutionId, ExecutionStatus, InputSource, NewExecution, Power,
+    ProjectId, ReasonCode, Refusal, Repo, SessionId, TaskId, TaskStatus, WorkspaceId, prompt,
+};
+
+struct Session {
+    id: SessionId,
+    project_id: ProjectId,
+    project: String,
+    agent: String,
+    user_name: String,
+    repo: Option<Repo>,
+    unfinished_task: Option<TaskId>,
+}
+
+impl Ledger {
+    /// If the session's agent waits for an answer to a question, the input is that answer, and the
+    /// execution that asked is returned.
+    pub(crate) async fn create_execution(&self, caller: &Caller, new: &NewExecution) -> Result<Execution> {
+        let actor = &caller.actor;
+        actor.require(Power::Steer, "start an execution")?;
+        new.validate()?;
+        new.repo.as_ref().map_or(Ok(()), |repo| repo.authorize(actor))?;
+        let user = actor.user(new.user.as_deref())?;
+
+        let mut tx = self.begin_as(actor).await?;
+        let (project, named, of_task) = match (new.session_id, new.task_id) {
+            (None, None) => (tx.project(actor, new.project.as_deref()).await?.id, None, None),
+            _ => tx.named_sessions(actor, new).await?,
+        };
+        let asking = match named.as_ref().or(of_task.as_ref()) {
+            Some(session) => tx.execution_with_question(session.id).await?,
+            None => None,
+        };
+        let id = asking.unwrap_or_else(ExecutionId::generate);
+        if let Some(earlier) = tx.seen_before(caller, project, id.0).await? {
+            drop(tx);
+            return self.execution(actor, ExecutionId(earlier)).await;
+        }
+        let task = new.task_id.or(named.as_ref().and_then(|session| session.unfinished_task));
+        match (asking, task) {
+            (Some(asking), _) => {
+                let (mut task, execution) = tx.lock_with_task(asking).await?;
+                if !tx.answer_question(task.as_mut(), &execution, &new.input).await? {
+                    return Err(super::LedgerError::Unavailable("the question was answered just now".to_owned()));
+                }
+            }
+            (None, Some(task)) => {
+                let mut task = tx.lock_task(task).await?;
+                tx.take_up(&mut task, id, new, named.as_ref(), of_task.as_ref()).await?;
+            }
+            (None, None) => tx.add_taskless(id, project, named.map(|session| session.id), new, user).await?,
+        }
+        tx.commit().await?;
+        self.execution(actor, id).await
+    }
+}
+
+impl Tx<'_> {
+    /// The session that a request names, and that of the task that it names. All else in it must agree with them.
+    async fn named_sessions(&mut self, actor: &Actor, new: &NewExecution) -> Result<(ProjectId, Option<Session>, Option<Session>)> {
+        let mut find = async |session: Option<SessionId>, task: Option<TaskId>, noun| {
+            let found = sqlx::query_as!(
+                Session,
+                r#"select s.id, s.project_id, p.name as project, s.agent, s.user_name, s.repo,
+                          (select id from tasks where session_id = s.id and status not in ('DONE', 'CANCELLED')) as "unfinished_task: TaskId"
+                   from sessions s join projects p on p.id = s.project_id
+                   where s.id = coalesce($1, (select session_id from tasks where id = $2))"#,
+                session as _,
+                task as _,
+            );
+            let found = found.fetch_optional(&mut *self.db).await?;
+            let found = found.filter(|found| new.project.as_ref().is_none_or(|name| *name == found.project));
+            let found = found.ok_or(Refusal::NotFound(noun))?;
+            actor.sees(found.project_id, noun)?;
+            Result::<_>::Ok(found)
+        };
+        let named = if new.session_id.is_some() { Some(find(new.session_id, None, "session").await?) } else { None };
+        let of_task = if new.task_id.is_some() { Some(find(None, new.task_id, "task").await?) } else { None };
+        let (Some(speaker), Some(owner)) = (named.as_ref().or(of_task.as_ref()), of_task.as_ref().or(named.as_ref())) else {
+            return Err(Refusal::NotFound("session").into());
+        };
+        if speaker.project_id != owner.project_id {
+            return Err(Refusal::NotFound("session").into());
+        }
+        let differences = [
+            ("agent", named.is_some() && new.agent.as_ref().is_some_and(|agent| *agent != speaker.agent)),
+            ("user", new.user.as_ref().is_some_and(|user| *user != speaker.user_name)),
+            ("repo", new.repo.is_some() && new.repo != owner.repo),
+        ];
+        if let Some((field, _)) = differences.iter().find(|(_, differs)| *differs) {
+            return Err(Refusal::invalid(*field, "differs from that of the session").into());
+        }
+        Ok((owner.project_id, named, of_task))
+    }
+
+    async fn execution_with_question(&mut self, session: SessionId) -> Result<Option<ExecutionId>> {
+        let asking = sqlx::query_scalar!(
+            "select e.id from executions e join waits w on w.execution_id = e.id
+             where e.session_id = $1 and e.ended_at is null and e.ready_at is not null and w.status = 'OPEN' and w.kind = 'USER_INPUT'",
+            session.0,
+        );
+        Ok(asking.fetch_optional(&mut *self.db).await?)
+    }
+
+    async fn add_taskless(&mut self, id: ExecutionId, project: ProjectId, session: Option<SessionId>, new: &NewExecution, user: &str) -> Result<()> {
+        let defaults = sqlx::query!("select repo, contract from projects where id = $1", project.0).fetch_one(&mut *self.db).await?;
+        let session = match session {
+            Some(session) => session,
+            None => {
+                let (agent, repo) = (new.agent.as_deref().unwrap_or(DEFAULT_AGENT), new.repo.as_ref().or(defaults.repo.as_ref()));
+                self.create_session(NewSession { project, agent, model: None, user, repo }).await?
+            }
+        };
+        let budget = self.create_budget(defaults.contract.and_then(|contract| contract.budget).unwrap_or_default()).await?;
+        let run = NewRun { id, project, session, task: None, priority: 0, budget, auto_resume: new.auto_resume != Some(false) };
+        self.add_execution(run, &[Entry::input(InputSource::Message, new.input.as_str())]).await
+    }
+
+    /// Gives a task that nothing is working on a new execution, if need be in another session.
+    async fn take_up(
+        &mut self,
+        task: &mut LockedTask,
+        id: ExecutionId,
+        new: &NewExecution,
+        named: Option<&Session>,
+        own: Option<&Session>,
+    ) -> Result<()> {
+        let is_idle = match (task.status, task.execution_id) {
+            (TaskStatus::Planned | TaskStatus::Blocked, _) => true,
+            (TaskStatus::Active, Some(current)) if !task.auto_resume => {
+                self.lock_session(task.session_id).await?;
+                let current = self.lock_execution(current).await?;
+                current.status == ExecutionStatus::Ready && !current.may_run
+            }
+            _ => false,
+        };
+        if !is_idle {
+            return Err(Refusal::wrong_state("task", task.status, "take another execution").into());
+        }
+        self.stop_execution(task, &ReasonCode::Cancelled.because("Another execution took the task up.")).await?;
+        let other = match (named, own, &new.agent) {
+            (Some(named), ..) if named.id != task.session_id => Some(named.id),
+            (None, Some(own), Some(agent)) if *agent != own.agent => {
+                let session = NewSession { project: task.project_id, agent, model: None, user: &own.user_name, repo: own.repo.as_ref() };
+                Some(self.create_session(session).await?)
+            }
+            _ => None,
+        };
+        if let Some(session) = other {
+            self.move_to_session(task, session).await?;
+        }
+        task.auto_resume = new.auto_resume != Some(false);
+        self.rework_as(task, id, &[Entry::input(InputSource::Message, new.input.as_str())]).await
+    }
+
+    /// The new session gets a workspace of its own with the task's files, so the old one can go on as it is.
+    async fn move_to_session(&mut self, task: &mut LockedTask, session: SessionId) -> Result<()> {
+        self.lock_session(session).await?;
+        let is_busy = sqlx::query_scalar!(
+            r#"select exists (select from executions where session_id = $1 and ended_at is null)
+                   or exists (select from tasks where session_id = $1 and status not in ('DONE', 'CANCELLED')) as "is_busy!""#,
+            session.0,
+        );
+        if is_busy.fetch_one(&mut *self.db).await? {
+            let message = "The session has unfinished work, so it cannot take up a task.".to_owned();
+            return Err(Refusal::Conflict { code: "session_busy", message }.into());
+        }
+        let workspace = WorkspaceId::generate();
+        let goal = sqlx::query_scalar!(
+            "with switched as (update sessions set workspace_id = $3, repo = (select repo from sessions where id = $4) where id = $2)
+             update tasks set session_id = $2 where id = $1 returning goal",
+            task.id.0,
+            session.0,
+            workspace.0,
+            task.session_id.0,
+        );
+        let goal = goal.fetch_one(&mut *self.db).await?;
+        let files = self.copy_workspace(task.session_id, session, None).await?;
+        let snapshot = files.map(|files| Entry::Snapshot { commit: files.head, base: files.base });
+        self.write_journal(session, &snapshot.into_iter().chain([prompt::taken_up(&goal)]).collect::<Vec<_>>()).await?;
+        task.session_id = session;
+        Ok(())
+    }
+}
