@@ -1,13 +1,15 @@
 //! Translates between commits and files where `.gitattributes` makes them differ, as with `eol=crlf`.
 //!
 //! Snapshots hold the bytes on disk. So the base is converted once on the way out, as a checkout would,
-//! and the changed files once on the way in, as `git add` would.
+//! and the changed files once on the way in, as `git add` would. A child's base is a snapshot,
+//! which needs no converting on the way out and has its parent's changes converted on the way in.
 
 use std::collections::{BTreeSet, HashSet};
 
 use super::{
     Result,
     git::{GitDir, removal, text},
+    history::{self, Kind},
     store::{Attributes, Store, TempGitDir},
 };
 use crate::domain::Commit;
@@ -17,27 +19,54 @@ pub(super) async fn checked_out(store: &Store, base: &Commit) -> Result<String> 
     if let Some(tree) = store.checked_out_tree(base).await? {
         return Ok(tree);
     }
-    let (converting, exact) = pair(store).await?;
-    converting.git(["read-tree", &base.0]).run().await?;
-    let paths = converting.git(["ls-files", "-z"]).records().await?;
-    let affected = affected(&converting, &paths, &["eol", "ident", "working-tree-encoding"]).await?;
-    let tree = if affected.is_empty() {
-        exact.tree_of(&base.0).await?
-    } else {
-        exact.git(["read-tree", &base.0]).run().await?;
-        copy(store, &converting, &exact, &affected, &[]).await?;
-        exact.git(["write-tree"]).line().await?
+    let dir = store.temp_git_dir(Attributes::Ignored).await?;
+    let tree = match history::kind(&dir, base).await? {
+        Kind::Snapshot { .. } => dir.tree_of(&base.0).await?,
+        Kind::Join(_) | Kind::Ordinary => written(store, &base.0).await?,
     };
     store.note_checked_out_tree(base, &tree).await?;
     Ok(tree)
 }
 
+/// The tree of the files that git writes for a committed tree.
+pub(super) async fn written(store: &Store, tree: &str) -> Result<String> {
+    let (converting, exact) = pair(store).await?;
+    converting.git(["read-tree", tree]).run().await?;
+    let paths = converting.git(["ls-files", "-z"]).records().await?;
+    let affected = affected(&converting, &paths, &["eol", "ident", "working-tree-encoding"]).await?;
+    if affected.is_empty() {
+        return exact.tree_of(tree).await;
+    }
+    exact.git(["read-tree", tree]).run().await?;
+    copy(store, &converting, &exact, &affected, &[]).await?;
+    exact.git(["write-tree"]).line().await
+}
+
+/// The tree of a commit. For a snapshot, the tree that submitting it would commit.
+pub(super) async fn as_committed(store: &Store, commit: &Commit) -> Result<String> {
+    let dir = store.temp_git_dir(Attributes::Ignored).await?;
+    let (mut snapshots, mut below) = (Vec::new(), commit.clone());
+    while let Kind::Snapshot { base } = history::kind(&dir, &below).await? {
+        snapshots.push(std::mem::replace(&mut below, base));
+    }
+    let mut tree = dir.tree_of(&below.0).await?;
+    for snapshot in snapshots.into_iter().rev() {
+        tree = convert(store, &below, &tree, &snapshot.0).await?;
+        below = snapshot;
+    }
+    Ok(tree)
+}
+
 /// The tree to commit for a tree of files. Whatever is as it was checked out keeps the base's object.
 pub(super) async fn committed(store: &Store, base: &Commit, files: &str) -> Result<String> {
+    convert(store, base, &as_committed(store, base).await?, files).await
+}
+
+async fn convert(store: &Store, base: &Commit, base_as_committed: &str, files: &str) -> Result<String> {
     let start = checked_out(store, base).await?;
     let (converting, exact) = pair(store).await?;
     exact.git(["read-tree", files]).run().await?;
-    converting.git(["read-tree", &base.0]).run().await?;
+    converting.git(["read-tree", base_as_committed]).run().await?;
 
     let changes = exact.git(["diff-tree", "-r", "-z", &start, files]).records().await?;
     let (mut entries, mut written) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! A workspace's files while a worker holds them: restore, snapshot, submit, release.
+//! A workspace's files while a worker holds them: restore, snapshot, merge, submit, release.
 
 use std::{
     fs,
@@ -7,18 +7,21 @@ use std::{
 };
 
 use super::{
-    Admission, Changed, Doorkeeper, Pack, Result, WorkspaceError, attributes,
+    Admission, Changed, Doorkeeper, Incoming, Merged, Pack, PackSource, Result, WorkspaceError, attributes,
     claim::{self, Claim, FILES, RELEASED},
-    clone,
+    clone, conflicts,
     disk::{self, At, blocking},
-    git::Identity,
+    history,
+    merge::{Merger, Plan},
     scan::Index,
     store::{Store, is_object_name},
-    submit,
+    submit, tree,
 };
 use crate::domain::{Commit, Diff};
 
 const SETUP_DONE: &str = "setup-done";
+/// Holds the base that the agent's `.git` was made for.
+const CLONED_AT: &str = "cloned-at";
 
 /// The files are not synced to disk, so what was said about them holds only until the machine stops.
 static BOOT: LazyLock<Option<String>> =
@@ -124,10 +127,11 @@ impl Folder {
         Ok(Self { claim, store, index, base: base.clone(), head: head.clone(), tree, unsure })
     }
 
-    /// Keeps the agent's `.git`, with its commits and stashes, unless it is gone.
+    /// Keeps the agent's `.git`, with its commits and stashes, unless it is gone or the base has moved.
     async fn provide_agent_repository(&self) -> Result<()> {
         let path = self.files().join(".git");
-        let old = path.clone();
+        let marker = self.claim.folder.join(CLONED_AT);
+        let (old, old_marker, base) = (path.clone(), marker.clone(), self.base.clone());
         let kept = blocking(move || {
             let Some(found) = disk::unless_missing(old.symlink_metadata()).at(&old)? else {
                 return Ok(false);
@@ -135,7 +139,12 @@ impl Folder {
             if !found.is_dir() {
                 return fs::remove_file(&old).at(&old).map(|()| false);
             }
-            if old.join("HEAD").is_file() && old.join("objects").is_dir() && old.join("refs").is_dir() {
+            let is_current = fs::read_to_string(old_marker).is_ok_and(|cloned_at| cloned_at == base.0);
+            if is_current
+                && old.join("HEAD").is_file()
+                && old.join("objects").is_dir()
+                && old.join("refs").is_dir()
+            {
                 // Left by a command that was killed. If it stays, git tells the agent what to do.
                 let _ = fs::remove_file(old.join("index.lock"));
                 return Ok(true);
@@ -145,8 +154,10 @@ impl Folder {
         if kept.await? {
             return Ok(());
         }
+        disk::unless_missing(tokio::fs::remove_file(&marker).await).at(&marker)?;
         let built = clone::without_files(&self.store, &self.base).await?;
-        tokio::fs::rename(built.path().join(".git"), &path).await.at(&path)
+        tokio::fs::rename(built.path().join(".git"), &path).await.at(&path)?;
+        tokio::fs::write(&marker, &self.base.0).await.at(&marker)
     }
 
     pub(crate) fn files(&self) -> &Path {
@@ -176,13 +187,58 @@ impl Folder {
         let mut pack = None;
         if tree != self.tree {
             let dir = self.index.dir();
-            let commit = dir.git(["commit-tree", "-m", "Snapshot", "-p", &self.head.0, &tree]);
-            let commit = Commit(commit.by(&Identity::default()).line().await?);
+            let commit = history::snapshot(dir, &tree, std::slice::from_ref(&self.head), &self.base).await?;
             pack = Some(self.store.pack(dir, commit.clone(), &self.head).await?);
             (self.head, self.tree) = (commit, tree);
         }
         self.unsure = false;
         Ok(pack)
+    }
+
+    /// Merges `theirs` into the files, which must equal the head. None if there is nothing to merge.
+    /// After an error the files may be half merged: drop the folder, and `open` resets them.
+    pub(crate) async fn merge(
+        &mut self,
+        theirs: &Commit,
+        kind: Incoming,
+        label: &str,
+        packs: &dyn PackSource,
+    ) -> Result<Option<Merged>> {
+        self.store.supply(theirs, packs).await?;
+        let merger = Merger::new(&self.store, label).await?;
+        let plan = merger.plan(&self.base, &self.head, &self.tree, theirs, kind).await?;
+        let Some(Plan { base, files, conflicts }) = plan else { return Ok(None) };
+
+        self.unsure = true;
+        self.index.switch(&self.tree, &files, &base).await?;
+        // A merged `.gitignore` changes which files count.
+        let tree = self.index.update(Changed::Anything).await?;
+        let dir = self.index.dir();
+        let joined = match kind {
+            Incoming::Dependency => &base,
+            Incoming::Child => theirs,
+        };
+        let head = history::snapshot(dir, &tree, &[self.head.clone(), joined.clone()], &base).await?;
+        let pack = self.store.pack(dir, head.clone(), &self.head).await?;
+        self.store.mark_whole(&base).await?;
+        let files =
+            tree::differing(dir, &self.tree, &files).await?.iter().map(|path| tree::name(path)).collect();
+        (self.base, self.head, self.tree) = (base.clone(), head, tree);
+        if kind == Incoming::Dependency {
+            self.provide_agent_repository().await?;
+        }
+        self.unsure = false;
+        Ok(Some(Merged { pack, base, files, conflicts }))
+    }
+
+    /// Those of `paths` that still hold conflict markers at the head.
+    pub(crate) async fn unresolved(&self, paths: &[String]) -> Result<Vec<String>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Markers in a file with a `working-tree-encoding` show only once it is converted.
+        let committed = attributes::committed(&self.store, &self.base, &self.tree).await?;
+        conflicts::unresolved(self.index.dir(), &self.base, &committed, paths).await
     }
 
     /// One commit on the base with the files of the head snapshot. The head stays where it is.

@@ -1,4 +1,4 @@
-//! Clones, snapshots, diffs and delivery, on the `git` program.
+//! Clones, snapshots, diffs, merges and delivery, on the `git` program.
 //!
 //! ```text
 //! stores/<hash of url>/   every object that this host has of one repository    store.rs
@@ -14,10 +14,13 @@
 mod attributes;
 mod claim;
 mod clone;
-mod deliver;
+mod conflicts;
 mod disk;
 mod folder;
 mod git;
+mod history;
+mod land;
+mod merge;
 mod remote;
 mod resolve;
 mod scan;
@@ -25,6 +28,7 @@ mod store;
 mod submit;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
@@ -35,6 +39,7 @@ pub(crate) use self::folder::Folder;
 use self::{
     disk::{At, blocking},
     git::Environment,
+    merge::Merger,
     store::Store,
 };
 use crate::domain::{Commit, WorkspaceId};
@@ -108,6 +113,47 @@ pub(crate) enum Changed {
     Anything,
 }
 
+/// Whose work is merged into a workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Incoming {
+    /// A dependency's delivered commit, or the moved target. It joins the base.
+    Dependency,
+    /// A child's submitted commit. It becomes part of this task's own change.
+    Child,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Merged {
+    /// The new head. Its parent is the old head.
+    pub(crate) pack: Pack,
+    /// The base from now on. It may be in no pack but this one.
+    pub(crate) base: Commit,
+    /// The paths that the merge changed.
+    pub(crate) files: Vec<String>,
+    pub(crate) conflicts: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Combined {
+    /// Ours has theirs already.
+    Contained,
+    /// A commit with both as parents. The pack's parent is ours.
+    Clean(Pack),
+    Conflict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Landing {
+    Landed {
+        branch: String,
+    },
+    /// The branch has commits that ours lacks, and was left as it is.
+    Behind {
+        branch: String,
+        tip: Commit,
+    },
+}
+
 /// The workspaces of one host.
 #[derive(Clone)]
 pub(crate) struct Workspaces {
@@ -146,8 +192,7 @@ impl Workspaces {
         mode: Open<'_>,
     ) -> Result<Folder> {
         let store = self.store(source.url.as_deref()).await?;
-        store.supply(&source.base, packs).await?;
-        store.supply(head, packs).await?;
+        store.supply_both(&source.base, head, packs).await?;
         match mode {
             Open::Restore(doorkeeper) => {
                 Folder::restore(store, self.home(id), &source.base, head, doorkeeper).await
@@ -183,7 +228,36 @@ impl Workspaces {
         blocking(move || disk::discard(&path, &scratch)).await
     }
 
-    /// Pushes `commit` to `branch`, never by force, and succeeds once the remote shows it there.
+    /// Merges `theirs` with a submitted commit, without a folder.
+    pub(crate) async fn combine(
+        &self,
+        source: &Source,
+        ours: &Commit,
+        theirs: &Commit,
+        message: &str,
+        packs: &dyn PackSource,
+    ) -> Result<Combined> {
+        let store = self.store(source.url.as_deref()).await?;
+        store.supply(ours, packs).await?;
+        store.supply(theirs, packs).await?;
+        Merger::new(&store, &theirs.0).await?.combine(ours, theirs, message).await
+    }
+
+    /// Pushes `commit` to `branch`, or to the remote's default branch, never by force. It has landed once
+    /// the remote shows it there.
+    pub(crate) async fn land(
+        &self,
+        source: &Source,
+        commit: &Commit,
+        branch: Option<&str>,
+        packs: &dyn PackSource,
+    ) -> Result<Landing> {
+        let store = self.store(source.url.as_deref()).await?;
+        store.supply(commit, packs).await?;
+        land::land(&store, commit, branch).await
+    }
+
+    /// Lands `commit`, and refuses if the branch has other commits.
     pub(crate) async fn deliver(
         &self,
         source: &Source,
@@ -191,7 +265,13 @@ impl Workspaces {
         branch: &str,
         packs: &dyn PackSource,
     ) -> Result<()> {
-        deliver::deliver(&self.store(source.url.as_deref()).await?, commit, branch, packs).await
+        match self.land(source, commit, Some(branch), packs).await? {
+            Landing::Landed { .. } => Ok(()),
+            Landing::Behind { tip, .. } => Err(WorkspaceError::Refused(format!(
+                "the branch {branch} holds someone else's commits (it is at {tip}), and was left as it is; \
+                 rename or delete it, then retry"
+            ))),
+        }
     }
 
     /// The `files` folders of this workspace on this host, newest first.

@@ -12,7 +12,7 @@ use nix::unistd::{Uid, User, geteuid};
 use super::{
     Result, WorkspaceError,
     disk::{At, blocking},
-    git::{Git, Output, text},
+    git::{Git, Output, records, text},
     store::{Attributes, Store, TempGitDir, is_object_name},
 };
 use crate::domain::Commit;
@@ -55,6 +55,8 @@ pub(super) struct Remote<'a> {
     pub(super) dir: TempGitDir,
     /// For a repository on this host, the shell words that run git at its end.
     local_git: Option<String>,
+    /// For a repository on this host, its git directory.
+    local_dir: Option<PathBuf>,
 }
 
 impl<'a> Remote<'a> {
@@ -69,12 +71,12 @@ impl<'a> Remote<'a> {
         }
         let dir = store.temp_git_dir(Attributes::Ignored).await?;
         let rewritten = dir.git_as_user(["ls-remote", "--get-url", "--", url]).line().await?;
-        let local_git = match local_path(&rewritten) {
+        let (local_dir, local_git) = match local_path(&rewritten) {
             Some(path) if path.is_relative() => return Err(malformed()),
-            Some(path) => Some(blocking(move || git_as_owner(&path)).await?),
-            None => None,
+            Some(path) => blocking(move || Ok((git_dir_of(&path), Some(git_as_owner(&path)?)))).await?,
+            None => (None, None),
         };
-        Ok(Self { store, url, dir, local_git })
+        Ok(Self { store, url, dir, local_git, local_dir })
     }
 
     /// The url without its credentials.
@@ -102,6 +104,35 @@ impl<'a> Remote<'a> {
             refs.insert(name.trim_end_matches("^{}").to_owned(), Commit(object.to_owned()));
         }
         Ok(refs)
+    }
+
+    /// The ref that the remote's HEAD names, if that has commits.
+    pub(super) async fn head(&self) -> Result<Option<String>> {
+        let command = self.reading(self.dir.git_as_user(["ls-remote", "--symref"])).args(["HEAD"]);
+        let listing = text(&self.judge("read", command.time_limit(LISTING_TIME_LIMIT).output().await?)?);
+        Ok(listing
+            .lines()
+            .find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"))
+            .map(str::to_owned))
+    }
+
+    /// The ref that the remote's HEAD names while that has no commits. Git tells it only to a clone.
+    pub(super) async fn unborn_head(&self) -> Result<Option<String>> {
+        let folder = self.store.temp_folder().await?;
+        let clone = ["clone", "-q", "--bare", "--no-local", "--single-branch", "--no-tags", "--template="];
+        let command = self.reading(self.dir.git_as_user(clone)).args([folder.path()]);
+        let command = command.env("GIT_OBJECT_DIRECTORY", folder.path().join("objects"));
+        self.judge("read", command.time_limit(LISTING_TIME_LIMIT).output().await?)?;
+        let head = self.dir.git(["symbolic-ref", "-q", "HEAD"]).env("GIT_DIR", folder.path());
+        Ok(Some(text(&head.expect(&[0, 1]).await?.stdout)).filter(|name| !name.is_empty()))
+    }
+
+    /// Whether a repository on this host is seen to have this ref checked out. `push` is the guard;
+    /// this lets a person hear of it before any work goes into a merge.
+    pub(super) async fn has_checked_out(&self, name: &str) -> Result<bool> {
+        let Some(local_dir) = &self.local_dir else { return Ok(false) };
+        let list = self.dir.git(["worktree", "list", "--porcelain", "-z"]).env("GIT_DIR", local_dir);
+        Ok(records(&list.output().await?.stdout).contains(&format!("branch {name}").into_bytes()))
     }
 
     /// Fetches a ref that `refs` listed. If it has moved since, the answer is where it moved to.
@@ -208,11 +239,15 @@ fn local_path(url: &str) -> Option<PathBuf> {
     url.split_once(':').is_none_or(|(before, _)| before.contains('/')).then(|| url.into())
 }
 
+fn git_dir_of(repository: &Path) -> Option<PathBuf> {
+    let places = [repository.join(".git"), repository.to_owned(), repository.with_added_extension("git")];
+    places.into_iter().find(|place| place.exists())
+}
+
 /// Root works in another user's repository as that user. Otherwise it would run their hooks as root and
 /// leave files there that they cannot change.
 fn git_as_owner(repository: &Path) -> Result<String> {
-    let places = [repository.join(".git"), repository.to_owned(), repository.with_added_extension("git")];
-    let owner = places.iter().find_map(|place| place.metadata().ok());
+    let owner = git_dir_of(repository).and_then(|place| place.metadata().ok());
     let Some(owner) = owner.filter(|owner| geteuid().is_root() && owner.uid() != 0) else {
         return Ok("git".to_owned());
     };

@@ -75,6 +75,16 @@ impl Index {
         Err(WorkspaceError::Failed(format!("new files keep appearing in {}", self.files.display())))
     }
 
+    /// Changes the files from one tree to another and touches no other file. `base` holds from now on.
+    pub(super) async fn switch(&mut self, from: &str, to: &str, base: &Commit) -> Result<()> {
+        self.remove("index.lock").await?;
+        self.reset(from).await?;
+        // `read_tree` would start again from no index after a failure, and so keep what must be deleted.
+        self.git(["read-tree", "--reset", "-u", to]).run().await?;
+        (self.base, self.base_paths) = (base.clone(), OnceCell::new());
+        self.skip_submodules().await
+    }
+
     async fn read_tree(&self, args: &[&str]) -> Result<()> {
         let read = || self.git(["read-tree", "--reset"]).args(args).run();
         if read().await.is_err() {
@@ -82,7 +92,11 @@ impl Index {
             self.remove("index").await?;
             read().await?;
         }
-        // This keeps git from looking into submodule folders, where the agent may have put a repository.
+        self.skip_submodules().await
+    }
+
+    /// Keeps git from looking into submodule folders, where the agent may have put a repository.
+    async fn skip_submodules(&self) -> Result<()> {
         let entries = self.git(["ls-files", "-z", "--stage"]).records().await?;
         let submodules = entries.iter().filter(|entry| entry.starts_with(b"160000"));
         let skip = self.git(["update-index", "--skip-worktree", "-z", "--stdin"]);

@@ -21,6 +21,7 @@ use super::{
     Pack, PackSource, Result, WorkspaceError,
     disk::{self, At, Scratch, blocking},
     git::{Environment, GitDir},
+    history,
     remote::Remote,
 };
 use crate::domain::Commit;
@@ -89,7 +90,7 @@ impl Store {
     /// Makes a git directory at `path`. Blocks.
     pub(super) fn git_dir(&self, path: PathBuf, attributes: Attributes) -> Result<GitDir> {
         let attributes = match attributes {
-            Attributes::Ignored => "* -text !eol !ident !filter !working-tree-encoding !diff\n",
+            Attributes::Ignored => "* -text !eol !ident !filter !working-tree-encoding !diff !merge\n",
             Attributes::Obeyed => "",
         };
         self.lay_out(&path, &[("config", include_str!("store.gitconfig")), ("info/attributes", attributes)])?;
@@ -131,7 +132,7 @@ impl Store {
         tokio::fs::try_exists(&marker).await.at(&marker)
     }
 
-    async fn mark_whole(&self, commit: &Commit) -> Result<()> {
+    pub(super) async fn mark_whole(&self, commit: &Commit) -> Result<()> {
         let marker = self.note_path("whole", commit)?;
         tokio::fs::write(&marker, "").await.at(&marker)
     }
@@ -202,6 +203,25 @@ impl Store {
             self.mark_whole(&commit).await?;
         }
         Ok(())
+    }
+
+    /// Makes a workspace's head and base whole. A base that a merge made has no pack but the head's.
+    pub(super) async fn supply_both(
+        &self,
+        base: &Commit,
+        head: &Commit,
+        packs: &dyn PackSource,
+    ) -> Result<()> {
+        self.supply(head, packs).await?;
+        if self.has(base).await? {
+            return Ok(());
+        }
+        let dir = self.temp_git_dir(Attributes::Ignored).await?;
+        // Git fails on a commit that it lacks.
+        if history::contains(&dir, head, base).await == Ok(true) {
+            return self.mark_whole(base).await;
+        }
+        self.supply(base, packs).await
     }
 
     async fn fetch(&self, commit: &Commit) -> Result<()> {

@@ -3,7 +3,9 @@
 use super::{
     Pack, Result, attributes,
     git::{GitDir, split_tab, text},
-    store::{Attributes, EMPTY_COMMIT, Store},
+    history,
+    store::{Attributes, Store},
+    tree::name,
 };
 use crate::domain::{ChangedFile, Commit, Diff};
 
@@ -19,21 +21,16 @@ pub(super) async fn submit(
 ) -> Result<(Pack, Diff)> {
     let tree = attributes::committed(store, base, files).await?;
     let dir = store.temp_git_dir(Attributes::Ignored).await?;
-    let parent = (base.0 != EMPTY_COMMIT).then_some(["-p", &base.0]);
-    let commit =
-        dir.git(["commit-tree", &tree]).args(parent.into_iter().flatten()).by(&dir.identity().await?);
-    // Git refuses a message with a NUL in it.
-    let commit = Commit(commit.input(format!("{}\n", message.replace('\0', "").trim())).line().await?);
-    let diff = diff(&dir, base, &commit).await?;
+    let parents = history::parents_for(&dir, base).await?;
+    let commit = history::commit(&dir, &tree, &parents, message, &dir.identity().await?).await?;
+    let diff = diff(&dir, &attributes::as_committed(store, base).await?, &commit).await?;
     Ok((store.pack(&dir, commit, head).await?, diff))
 }
 
-async fn diff(dir: &GitDir, base: &Commit, commit: &Commit) -> Result<Diff> {
-    let compare =
-        |format: &[&str]| dir.git(["diff-tree", "-r", "-M"]).args(format).args([&base.0, &commit.0]);
+async fn diff(dir: &GitDir, base: &str, commit: &Commit) -> Result<Diff> {
+    let compare = |format: &[&str]| dir.git(["diff-tree", "-r", "-M"]).args(format).args([base, &commit.0]);
     let patch = compare(&["-p"]).output_limit(MAX_PATCH_BYTES).expect(&[0]).await?;
     let mut records = compare(&["--numstat", "-z"]).records().await?.into_iter();
-    let name = |path: &[u8]| String::from_utf8_lossy(path).into_owned();
     let mut files = Vec::new();
     while let Some(record) = records.next() {
         let (added, rest) = split_tab(&record);

@@ -1,8 +1,11 @@
 //! Scenarios against real git, and the host, repository and pack store that they share.
 
+mod conflicts;
 mod cost;
 mod delivery;
 mod holders;
+mod landing;
+mod merges;
 mod snapshots;
 mod sources;
 
@@ -116,6 +119,66 @@ impl World {
     }
 }
 
+/// One of several workspaces in a world, with what the ledger would keep of it.
+struct Task {
+    id: WorkspaceId,
+    source: Source,
+    folder: Folder,
+}
+
+impl World {
+    async fn task_on(&self, source: Source) -> Task {
+        let (id, open) = (WorkspaceId::generate(), Open::Restore(&Admission::Reset));
+        let folder = self.host.open(id, &source, &source.base, &self.packs, open).await.unwrap();
+        Task { id, source, folder }
+    }
+
+    async fn task(&self) -> Task {
+        self.task_on(self.host.resolve(self.url(), None).await.unwrap()).await
+    }
+
+    async fn child_of(&self, parent: &Task) -> Task {
+        self.task_on(Source { base: parent.folder.head().clone(), ..parent.source.clone() }).await
+    }
+
+    async fn edit(&self, task: &mut Task, files: &[(&str, &str)]) {
+        write(task.folder.files(), files);
+        self.snapshot(&mut task.folder).await;
+    }
+
+    async fn finish(&self, mut task: Task, files: &[(&str, &str)]) -> Commit {
+        write(task.folder.files(), files);
+        self.submit(&mut task.folder).await.0
+    }
+
+    async fn merge(&self, task: &mut Task, theirs: &Commit, kind: Incoming) -> Merged {
+        let head = task.folder.head().clone();
+        let merged = task.folder.merge(theirs, kind, "task 7: b", &self.packs).await.unwrap().expect("news");
+        assert_eq!((&merged.pack.parent, &merged.pack.commit), (&head, task.folder.head()));
+        assert_eq!(task.folder.snapshot(Changed::Anything).await, Ok(None));
+        self.packs.keep(merged.pack.clone());
+        task.source.base = merged.base.clone();
+        merged
+    }
+
+    /// Restores the task on an empty disk, where it must have the same files.
+    async fn move_task(&mut self, task: &mut Task) {
+        self.move_to_an_empty_disk();
+        let (head, open) = (task.folder.head(), Open::Restore(&Admission::Reset));
+        let folder = self.host.open(task.id, &task.source, head, &self.packs, open).await.unwrap();
+        assert_eq!(contents(folder.files()), contents(task.folder.files()));
+        task.folder = folder;
+    }
+
+    async fn land(&self, source: &Source, commit: &Commit, branch: Option<&str>) -> Result<Landing> {
+        self.host.land(source, commit, branch, &self.packs).await
+    }
+}
+
+fn parents(repo: &Path) -> Vec<Commit> {
+    git(repo, &["log", "-1", "--format=%P"]).split_whitespace().map(|name| Commit(name.to_owned())).collect()
+}
+
 /// A host with an empty disk, whose daemon has `home` as its home and these variables.
 fn host(home: &Path, variables: &[(&str, &str)]) -> Workspaces {
     let path = std::env::var("PATH").unwrap();
@@ -198,4 +261,8 @@ impl Doorkeeper for Admission {
     async fn admit(&self, _: &Path) -> Result<Admission> {
         Ok(*self)
     }
+}
+
+fn strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
 }
