@@ -135,6 +135,11 @@ impl Git {
         self
     }
 
+    pub(super) fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
     pub(super) fn on_files(mut self, files: &Path) -> Self {
         self.command.current_dir(files);
         self.env("GIT_WORK_TREE", files)

@@ -121,7 +121,7 @@ impl<'a> Remote<'a> {
         let folder = self.store.temp_folder().await?;
         let clone = ["clone", "-q", "--bare", "--no-local", "--single-branch", "--no-tags", "--template="];
         let command = self.reading(self.dir.git_as_user(clone)).args([folder.path()]);
-        let command = command.env("GIT_OBJECT_DIRECTORY", folder.path().join("objects"));
+        let command = command.without_env("GIT_OBJECT_DIRECTORY");
         self.judge("read", command.time_limit(LISTING_TIME_LIMIT).output().await?)?;
         let head = self.dir.git(["symbolic-ref", "-q", "HEAD"]).env("GIT_DIR", folder.path());
         Ok(Some(text(&head.expect(&[0, 1]).await?.stdout)).filter(|name| !name.is_empty()))
