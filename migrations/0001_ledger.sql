@@ -358,13 +358,20 @@ create unique index submissions_one_live on submissions (task_id)
 create table evidence (
     id           uuid primary key,
     project_id   uuid not null,
-    execution_id uuid not null references executions,
+    task_id      uuid references tasks,
+    execution_id uuid references executions,
     producer     text not null check (producer in ('agent', 'daemon', 'person', 'external')),
     summary      text not null,
     content      bytea not null,
     sha256       text not null,
-    created_at   timestamptz not null default clock_timestamp()
+    recorded_by  text not null,
+    created_at   timestamptz not null default clock_timestamp(),
+    check (execution_id is not null or producer in ('person', 'external'))
 );
+create index evidence_by_age on evidence (created_at, id);
+create index evidence_by_project on evidence (project_id, created_at, id);
+create index evidence_by_task on evidence (task_id) where task_id is not null;
+create index evidence_by_execution on evidence (execution_id);
 
 -- An attempt runs all of a submission's gates, in order, in one checkout. Every attempt is kept.
 create table gates (

@@ -7,6 +7,7 @@ mod cli;
 mod faults;
 mod chaos;
 mod forks;
+mod knowledge;
 mod layout;
 mod serve;
 mod steering;

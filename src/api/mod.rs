@@ -1,8 +1,11 @@
 //! The HTTP door. Handlers read a request, call one ledger verb and write its answer.
 
 mod auth;
+mod decisions;
+mod evidence;
 mod executions;
 mod extract;
+mod facts;
 mod health;
 mod problem;
 mod projects;
@@ -75,6 +78,9 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(executions::routes())
         .merge(waits::routes())
         .merge(submissions::routes())
+        .merge(facts::routes())
+        .merge(decisions::routes())
+        .merge(evidence::routes())
         .merge(streams::routes())
         .merge(projects::routes())
         .merge(tokens::routes())

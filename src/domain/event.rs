@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Commit, ExecutionId, ExecutionStatus, GateStatus, Reason, Role, SliceOutcome, SubmissionId, TaskId,
-    TaskStatus, TokenId, Verdict, WaitId, WaitKind, WaitStatus,
+    Commit, DecisionId, DecisionStatus, EvidenceId, ExecutionId, ExecutionStatus, FactId, GateStatus, Reason,
+    Role, SliceOutcome, SubmissionId, TaskId, TaskStatus, TokenId, Verdict, WaitId, WaitKind, WaitStatus,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -78,6 +78,24 @@ pub(crate) enum Happened {
         submission_id: SubmissionId,
         branch: String,
         commit: Commit,
+    },
+    FactRecorded {
+        fact_id: FactId,
+    },
+    FactInvalidated {
+        fact_id: FactId,
+    },
+    DecisionProposed {
+        decision_id: DecisionId,
+        title: String,
+    },
+    DecisionJudged {
+        decision_id: DecisionId,
+        status: DecisionStatus,
+    },
+    /// By an agent or a person. A gate's output comes with `gate_changed`.
+    EvidenceRecorded {
+        evidence_id: EvidenceId,
     },
     ProjectChanged,
     TokenIssued {

@@ -6,6 +6,7 @@ use super::Refusal;
 
 /// Goals, guidance, comments and commands.
 pub(crate) const MAX_TEXT_BYTES: usize = 1 << 20;
+const MAX_NOTE_BYTES: usize = 2000;
 const MAX_LINE_CHARS: usize = 200;
 
 /// Free text that says something.
@@ -31,6 +32,14 @@ pub(super) fn comment(field: &str, value: Option<&str>) -> Result<(), Refusal> {
 pub(super) fn command(field: &str, value: &str) -> Result<(), Refusal> {
     if value.len() > 64 << 10 {
         return Err(Refusal::invalid(field, "must be at most 65536 bytes long"));
+    }
+    text(field, value)
+}
+
+/// Text that agents are shown many of, so that it must be short.
+pub(super) fn note(field: &str, value: &str) -> Result<(), Refusal> {
+    if value.len() > MAX_NOTE_BYTES {
+        return Err(Refusal::invalid(field, format!("must be at most {MAX_NOTE_BYTES} bytes long")));
     }
     text(field, value)
 }

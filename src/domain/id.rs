@@ -15,6 +15,7 @@ macro_rules! ids {
         pub(crate) struct $name(pub(crate) Uuid);
 
         impl $name {
+            #[allow(dead_code, reason = "some ids are only ever derived from a call's")]
             pub(crate) fn generate() -> Self {
                 Self($generate())
             }
@@ -38,9 +39,10 @@ macro_rules! ids {
 
 // People type these, so they are random from the first digit and a short prefix names one.
 ids!(Uuid::new_v4: TaskId, WaitId, SubmissionId, TokenId);
+ids!(Uuid::new_v4: FactId, DecisionId, EvidenceId);
 
 // These key the busiest indexes, so they grow with time and inserts stay on recent pages.
-ids!(Uuid::now_v7: ProjectId, SessionId, ExecutionId, InvocationId, WorkspaceId, EvidenceId);
+ids!(Uuid::now_v7: ProjectId, SessionId, ExecutionId, InvocationId, WorkspaceId);
 ids!(Uuid::now_v7: GateId, ReviewId, JobId, WorkerId, HostId);
 
 /// The first eight digits of an id: how the CLI and branch names show it.

@@ -9,10 +9,13 @@ pub(crate) mod graph;
 mod answer;
 mod delegation;
 mod conversation;
+mod decision;
 mod effect;
 mod entry;
 mod event;
+mod evidence;
 mod execution;
+mod fact;
 pub(crate) mod field;
 mod fork;
 mod id;
@@ -32,7 +35,7 @@ mod transcript;
 mod wait;
 
 pub(crate) use self::{
-    actor::*, answer::*, budget::*, change::*, contract::*, delegation::*, conversation::*, effect::*, entry::*, event::*, execution::*, fork::*, id::*,
+    actor::*, answer::*, budget::*, change::*, contract::*, delegation::*, conversation::*, decision::*, evidence::*, fact::*, effect::*, entry::*, event::*, execution::*, fork::*, id::*,
     listing::*, message::*, problem::*, project::*, refusal::*, repo::*, state::*, submission::*, task::*,
     transcript::*, wait::*,
 };

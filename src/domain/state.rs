@@ -32,12 +32,14 @@ words! { "SCREAMING_SNAKE_CASE":
     /// FAILED is the check's own verdict; ERROR means that it could not run.
     GateStatus { Pending, Running, Passed, Failed, Error }
     Verdict { Approved, ChangesRequested }
+    FactStatus { Valid, Invalidated }
+    DecisionStatus { Proposed, Accepted, Rejected }
 }
 
 words! { "snake_case":
     Role { Admin, Reviewer, Submitter, Viewer, Agent, Worker }
-    /// Whose word a piece of evidence is: an agent's claim, or what the daemon saw itself.
-    Producer { Agent, Daemon, External }
+    /// Whose word a piece of evidence is: an agent's claim, the daemon's own run, a person's or a trusted system's.
+    Producer { Agent, Daemon, Person, External }
     /// Leased work that is not an agent's.
     JobKind { Gates, Delivery }
     /// Who is speaking when text enters a session.

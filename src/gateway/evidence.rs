@@ -7,15 +7,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::arguments::{record_id, without_nul};
 use crate::{
-    domain::{EvidenceId, InvocationId},
-    ledger::{Lease, Ledger},
-    tool::{Definition, Tool, ToolError, ToolOutcome, parse},
+    domain::{EvidenceId, InvocationId, Observation, Refusal, text::headline},
+    ledger::{Lease, Ledger, LedgerError},
+    tool::{Definition, FileReader, Tool, ToolError, ToolOutcome, parse},
 };
 
 pub(super) struct RecordEvidence {
     pub(super) ledger: Ledger,
     pub(super) lease: Lease,
+    pub(super) files: FileReader,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -25,6 +27,9 @@ struct Arguments {
     summary: String,
     /// The output or the excerpt that shows it, as it was printed.
     content: Option<String>,
+    /// Paths of workspace files to keep with it, such as a log or a screenshot: up to 10, and 8 MiB in all.
+    #[serde(default)]
+    attachments: Vec<String>,
 }
 
 #[async_trait]
@@ -40,12 +45,31 @@ impl Tool for RecordEvidence {
     }
 
     async fn run(&self, invocation: InvocationId, arguments: &Value) -> Result<ToolOutcome, ToolError> {
-        let Arguments { summary, content } = parse(arguments)?;
-        // Under the call's own id, so that a repeat after a crash records nothing new.
-        let id = EvidenceId(invocation.0);
-        self.ledger
-            .record_evidence(&self.lease, id, &summary, content.as_ref().unwrap_or(&summary).as_bytes())
-            .await?;
-        Ok(ToolOutcome::success(format!("Recorded as evidence {id}.")))
+        let id = EvidenceId(record_id(invocation));
+        let holder = self.ledger.holder(&self.lease).await?;
+        // A repeat must not need the files, which a crash may have taken with it.
+        let recorded = match self.ledger.evidence(&holder.actor, id).await {
+            Err(LedgerError::Refused(Refusal::NotFound(_))) => {
+                let observation = self.observe(parse(arguments)?).await?;
+                self.ledger.record_agent_evidence(&self.lease, id, &observation).await?
+            }
+            found => found?,
+        };
+        let mut text = format!("Recorded as evidence {id}.");
+        for file in recorded.attachments {
+            text += &format!("\nAttached {} ({} bytes, SHA-256 {}).", file.name, file.bytes, file.sha256);
+        }
+        Ok(ToolOutcome::success(text))
+    }
+}
+
+impl RecordEvidence {
+    async fn observe(&self, arguments: Arguments) -> Result<Observation, ToolError> {
+        let mut observation =
+            Observation::new(&without_nul(&arguments.summary), arguments.content.as_deref())?;
+        for path in &arguments.attachments {
+            observation.attach(&headline(path, 200), self.files.read(path).await?)?;
+        }
+        Ok(observation)
     }
 }

@@ -1,6 +1,10 @@
 //! The ledger verbs that an agent may call, as tools. None of them approves, reviews or completes anything.
 
+mod arguments;
+mod context;
+mod decision;
 mod evidence;
+mod fact;
 mod submission;
 mod tasks;
 mod wait;
@@ -10,16 +14,20 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    domain::Refusal,
     ledger::{Lease, Ledger, LedgerError},
-    tool::{Tool, ToolError},
+    tool::{FileReader, Tool, ToolError},
 };
 
 /// The ledger's tools for one slice. `process_output` is the tool that describes a background process.
-pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool>, end_slice: &CancellationToken) -> Vec<Arc<dyn Tool>> {
+pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool>, files: FileReader, end_slice: &CancellationToken) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![
         Arc::new(tasks::ManageTasks { ledger: ledger.clone(), lease: lease.clone(), end_slice: end_slice.clone() }),
         Arc::new(wait::Wait { ledger: ledger.clone(), lease: lease.clone(), process_output }),
-        Arc::new(evidence::RecordEvidence { ledger: ledger.clone(), lease: lease.clone() }),
+        Arc::new(context::GetContext { ledger: ledger.clone(), lease: lease.clone() }),
+        Arc::new(fact::RecordFact { ledger: ledger.clone(), lease: lease.clone() }),
+        Arc::new(decision::ProposeDecision { ledger: ledger.clone(), lease: lease.clone() }),
+        Arc::new(evidence::RecordEvidence { ledger: ledger.clone(), lease: lease.clone(), files }),
     ];
     if lease.task.is_some() {
         tools.push(Arc::new(submission::RequestSubmission));
@@ -30,10 +38,16 @@ pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool
 impl From<LedgerError> for ToolError {
     fn from(error: LedgerError) -> Self {
         match error {
-            LedgerError::Refused(refusal) => Self::Invalid(refusal.to_string()),
+            LedgerError::Refused(refusal) => refusal.into(),
             LedgerError::LeaseLost | LedgerError::Unavailable(_) | LedgerError::Broken(_) => {
                 Self::Interrupted(error.to_string())
             }
         }
+    }
+}
+
+impl From<Refusal> for ToolError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Invalid(refusal.to_string())
     }
 }

@@ -3,7 +3,7 @@
 //! Each verb is one transaction: lock, check the actor or the lease, ask the rule, write. Rows are
 //! locked in this order, and no transaction is held across a call to anything but the database:
 //!
-//! idempotency key → project's graph → task → session → execution → wait, invocation, submission, job
+//! idempotency key → project's graph → task → session → execution → wait, invocation, submission, job, fact, decision
 //!
 //! Only an agent's verbs lock two tasks, its own before its child's; `schedule` says how all else gets by with one.
 //!
@@ -12,6 +12,7 @@
 
 mod answers;
 mod append;
+mod authors;
 mod budgets;
 mod claims;
 mod delegation;
@@ -22,10 +23,12 @@ mod merges;
 mod schedule;
 mod verdicts;
 mod codec;
+mod decisions;
 mod delivery;
 mod events;
 mod evidence;
 mod executions;
+mod facts;
 mod forks;
 mod gates;
 mod group_commit;
@@ -34,6 +37,7 @@ mod inbox;
 mod invocations;
 mod jobs;
 mod journal;
+mod knowledge;
 mod leases;
 mod liveness;
 mod projects;
@@ -62,10 +66,12 @@ use uuid::Uuid;
 
 pub(crate) use self::{
     append::Append,
+    authors::Holder,
     gates::GateResult,
     hints::{Hints, Live, Topic},
     invocations::{CommandFate, LateResult},
     jobs::{Job, JobLease},
+    knowledge::Counts,
     leases::{Lease, Release},
 claims::{Assignment, ModelLimits, Taking},
 merges::{AppliedMerge, PendingMerge},

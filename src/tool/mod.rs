@@ -4,6 +4,7 @@ mod approval;
 mod edit;
 mod files;
 mod hazard;
+mod reader;
 mod script;
 mod shell;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     approval::ApprovalPolicy,
+    reader::FileReader,
     shell::command_result,
     workspace::{ToolSettings, process_output, workspace_tools},
 };

@@ -26,7 +26,7 @@ pub(super) async fn run(
     tools.extend(gateway::tools(
         &workshop.ledger,
         &work.lease,
-        tool::process_output(files.clone(), &agent.tools), should_yield,
+        tool::process_output(files.clone(), &agent.tools), tool::FileReader::new(files.clone()), should_yield,
     ));
     let is_task = work.lease.task.is_some();
     let slice = Slice {

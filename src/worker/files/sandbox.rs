@@ -18,7 +18,7 @@ impl Files {
     async fn sandbox(&self, note: impl FnOnce(&mut Opened) + Send) -> Result<Arc<dyn Sandbox>, SandboxError> {
         let mut opened = self.opened().await.map_err(|halt| match halt {
             Halt::Failed(reason) => SandboxError::Unavailable(reason.message),
-            Halt::Fault(_) | Halt::Superseded => SandboxError::Io {
+            halt => SandboxError::Io {
                 action: "cannot open the workspace".to_owned(),
                 source: io::Error::other(halt),
             },

@@ -1,0 +1,75 @@
+//! Reads across facts, decisions, evidence and guidance, for an agent's context and a task's report.
+
+use std::sync::Arc;
+
+use super::{
+    Holder, Ledger, Result,
+    codec::{decode_entry, encode_entry},
+};
+use crate::domain::{
+    Actor, Decision, DecisionQuery, Entry, EvidenceDetails, EvidenceQuery, Fact, FactQuery, InputSource,
+    Page, TaskId,
+};
+
+/// How long the lists are that an agent is shown.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Counts {
+    pub(crate) valid_facts: i64,
+    pub(crate) accepted_decisions: i64,
+    /// Those of its task, or of its session if it has none. So too the evidence.
+    pub(crate) own_decisions: i64,
+    pub(crate) own_evidence: i64,
+}
+
+/// The newest 500 of each kind of a task's records, in every state.
+#[derive(Clone, Debug)]
+pub(crate) struct TaskKnowledge {
+    pub(crate) facts: Page<Fact>,
+    pub(crate) decisions: Page<Decision>,
+    pub(crate) evidence: Page<EvidenceDetails>,
+}
+
+impl Ledger {
+    pub(crate) async fn task_knowledge(&self, actor: &Actor, task: TaskId) -> Result<TaskKnowledge> {
+        let (task, limit) = (Some(task), Some(500));
+        Ok(TaskKnowledge {
+            facts: self.facts(actor, &FactQuery { task, limit, ..Default::default() }).await?,
+            decisions: self.decisions(actor, &DecisionQuery { task, limit, ..Default::default() }).await?,
+            evidence: self.list_evidence(actor, &EvidenceQuery { task, limit, ..Default::default() }).await?,
+        })
+    }
+
+    pub(crate) async fn knowledge_counts(&self, holder: &Holder) -> Result<Counts> {
+        let counts = sqlx::query_as!(
+            Counts,
+            r#"with own as (select id from executions where task_id = $2 or $2 is null and session_id = $3)
+               select (select count(*) from facts where project_id = $1 and status = 'VALID') as "valid_facts!",
+                      (select count(*) from decisions where project_id = $1 and status = 'ACCEPTED') as "accepted_decisions!",
+                      (select count(*) from decisions where task_id = $2 or execution_id = any(array(table own))) as "own_decisions!",
+                      (select count(*) from evidence where task_id = $2 or execution_id = any(array(table own))) as "own_evidence!""#,
+            holder.actor.project as _,
+            holder.task as _,
+            holder.session.0,
+        );
+        Ok(counts.fetch_one(&mut *self.filtered_read().await?).await?)
+    }
+
+    /// The guidance that the agent has heard, newest first.
+    pub(crate) async fn guidance(&self, holder: &Holder) -> Result<Vec<Arc<str>>> {
+        // Every such entry begins as an empty one does, which spares reading the rest of the journal.
+        let empty = encode_entry(&Entry::input(InputSource::Guidance, ""));
+        let rows = sqlx::query!(
+            "select format, body from journal
+             where session_id = $1 and substring(body for length($2::bytea)) = $2 order by seq desc",
+            holder.session.0,
+            &empty[..empty.len() - r#""}}"#.len()],
+        );
+        let mut texts = Vec::new();
+        for row in rows.fetch_all(&self.pool).await? {
+            if let Entry::Input { text, .. } = decode_entry(row.format, &row.body)? {
+                texts.push(text);
+            }
+        }
+        Ok(texts)
+    }
+}
