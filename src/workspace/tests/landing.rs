@@ -53,12 +53,18 @@ async fn d5_a_target_that_moved_is_combined_and_then_landed() {
 
 #[tokio::test]
 async fn d5_a_conflict_with_the_target_lands_once_it_is_resolved() {
+    // Workers spawn this work, so its futures must be `Send`.
+    tokio::spawn(resolve_and_land()).await.unwrap();
+}
+
+async fn resolve_and_land() {
     let world = World::with(&[("a", "1\n")]);
     let (server, mut task, ours) = task_on_a_server(&world, &[("a", "ours\n")]).await;
     let tip = push(&world, "trunk", &[("a", "theirs\n")]);
     assert_eq!(world.host.combine(&task.source, &ours, &tip, "", &world.packs).await, Ok(Combined::Conflict));
 
     assert_eq!(world.merge(&mut task, &tip, Incoming::Dependency).await.conflicts, ["a"]);
+    assert_eq!(task.folder.unresolved(&strings(&["a"])).await.unwrap(), ["a"]);
     let source = task.source.clone();
     let resolved = world.finish(task, &[("a", "both\n")]).await;
 
