@@ -241,6 +241,8 @@ create table executions (
     crashes       integer not null default 0,
     faults        integer not null default 0,
     slices        integer not null default 0,
+    -- A slice has broken off since then, so the files may hold a change that the journal lacks.
+    was_interrupted boolean not null default false,
     steps         bigint not null default 0,
     input_tokens  bigint not null default 0,
     output_tokens bigint not null default 0,

@@ -46,6 +46,12 @@ pub(crate) struct ServeFlags {
     role: Option<DaemonRole>,
 }
 
+impl ServeFlags {
+    pub(crate) fn with_database(database_url: Option<String>) -> Self {
+        Self { database_url, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum DaemonRole {
@@ -151,6 +157,11 @@ impl Settings {
             "worker.liveness.timeout must be at least twice its beat"
         );
         Ok(())
+    }
+
+    /// For a worker that takes no port, so that it can run beside a daemon with the same settings.
+    pub(crate) fn for_batch(self, executions: usize) -> Self {
+        Self { role: DaemonRole::Worker, listen: None, batch: Some(executions), ..self }
     }
 
     pub(crate) fn data_dir(&self) -> DataDir {

@@ -1,5 +1,6 @@
 //! The `longhaul` command: reads the arguments and hands over to the daemon, the shim or the CLI.
 
+use std::num::NonZeroUsize;
 use std::{
     ffi::OsString,
     io::{IsTerminal, stderr},
@@ -44,6 +45,15 @@ enum Command {
         /// Leave the terminal's session, so that its signals do not arrive here
         #[arg(long, hide = true)]
         own_session: bool,
+    },
+    /// Run ready work with no API, and exit once it has finished or waits
+    Work {
+        /// How many executions to take up
+        #[arg(long, value_name = "N")]
+        max_executions: NonZeroUsize,
+        /// A PostgreSQL server to use instead of the embedded one
+        #[arg(long, env = "LONGHAUL_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+        database_url: Option<String>,
     },
     /// Check the settings, the tools and the keys
     Doctor(ServeFlags),
@@ -103,6 +113,11 @@ async fn run(command: Command, location: &Location, screen: &Screen) -> Result<E
                 tracing::warn!(%error, "`longhaul stop` cannot reach this daemon");
             }
             daemon::serve(settings).await.map(|()| Exit::Success)
+        }
+        Command::Work { max_executions, database_url } => {
+            start_logging();
+            let settings = Settings::load(location, &ServeFlags::with_database(database_url))?;
+            daemon::serve(settings.for_batch(max_executions.get())).await.map(|()| Exit::Success)
         }
         Command::Doctor(flags) => {
             Ok(cli::doctor::report(doctor::examine(Settings::load(location, &flags)).await, screen))

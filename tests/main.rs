@@ -3,9 +3,9 @@
 mod agent;
 mod api;
 mod approvals;
+mod chaos;
 mod cli;
 mod faults;
-mod chaos;
 mod forks;
 mod knowledge;
 mod layout;

@@ -11,16 +11,17 @@ use super::{
     extract::{Change, Idempotency, Nothing, Path, Query},
     problem::{Answered, ApiError, Created, Problems},
 };
-use crate::ledger::Topic;
-use crate::domain::{SliceReport, 
-    DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power,
+use crate::domain::{
+    DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power, SliceReport,
 };
+use crate::ledger::Topic;
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(create_execution))
         .routes(routes!(get_execution))
-        .routes(routes!(run_slice)).routes(routes!(cancel_execution))
+        .routes(routes!(run_slice))
+        .routes(routes!(cancel_execution))
         .routes(routes!(list_invocations))
 }
 
@@ -33,7 +34,10 @@ async fn create_execution(
     State(api): State<Api>,
     Change(caller, new): Change<NewExecution>,
 ) -> Created<Execution> {
-    if caller.actor.may(Power::Steer) && new.session_id.is_none() && (new.task_id.is_none() || new.agent.is_some()) {
+    if caller.actor.may(Power::Steer)
+        && new.session_id.is_none()
+        && (new.task_id.is_none() || new.agent.is_some())
+    {
         new.validate()?;
         api.catalog.check(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), None)?;
     }
@@ -60,7 +64,11 @@ async fn get_execution(
     post, path = "/v1/executions/{id}/slices", tag = "executions", params(("id" = ExecutionId, Path), Idempotency),
     responses((status = 200, body = SliceReport), Problems),
 )]
-async fn run_slice(State(api): State<Api>, Path(id): Path<ExecutionId>, Change(caller, _): Change<Nothing>) -> Answered<SliceReport> {
+async fn run_slice(
+    State(api): State<Api>,
+    Path(id): Path<ExecutionId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<SliceReport> {
     let mut news = api.ledger.hints().listen(Topic::Events);
     api.ledger.allow_slice(&caller, id).await?;
     while !api.shutdown.is_cancelled() {

@@ -12,7 +12,10 @@ use utoipa::IntoParams;
 
 use super::{Api, MAX_BODY_BYTES, auth::Auth, problem::ApiError};
 use crate::{
-    domain::{Refusal, field::{self, MAX_DEPTH, is_too_deep}},
+    domain::{
+        Refusal,
+        field::{self, MAX_DEPTH, is_too_deep},
+    },
     ledger::{Caller, IdempotencyKey},
 };
 
@@ -62,7 +65,10 @@ impl<T: DeserializeOwned + Serialize> FromRequest<Api> for Change<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Api) -> Result<Self, ApiError> {
-        let (caller, body) = read_change(request, api, |bytes| from_object(parse(if bytes.is_empty() { b"{}" } else { bytes })?)).await?;
+        let (caller, body) = read_change(request, api, |bytes| {
+            from_object(parse(if bytes.is_empty() { b"{}" } else { bytes })?)
+        })
+        .await?;
         Ok(Self(caller, body))
     }
 }
@@ -74,38 +80,41 @@ impl FromRequest<Api> for AnyJson {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Api) -> Result<Self, ApiError> {
-        let (caller, body) = read_change(request, api, |bytes| parse(if bytes.is_empty() { b"null" } else { bytes })).await?;
+        let (caller, body) =
+            read_change(request, api, |bytes| parse(if bytes.is_empty() { b"null" } else { bytes })).await?;
         Ok(Self(caller, body))
     }
 }
 
-async fn read_change<T: Serialize>(request: Request, api: &Api, read: impl FnOnce(&[u8]) -> Result<T, ApiError>) -> Result<(Caller, T), ApiError> {
-        let (mut parts, body) = request.into_parts();
-        let Auth { actor, .. } = Auth::from_request_parts(&mut parts, api).await?;
-        let key = parts
-            .headers
-            .get("idempotency-key")
-            .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-        field::optional_line("Idempotency-Key", key.as_deref())?;
-        let path = parts.uri.path().to_owned();
-        let bytes =
-            Bytes::from_request(Request::from_parts(parts, body), api).await.map_err(|error| match error
-                .status()
-            {
+async fn read_change<T: Serialize>(
+    request: Request,
+    api: &Api,
+    read: impl FnOnce(&[u8]) -> Result<T, ApiError>,
+) -> Result<(Caller, T), ApiError> {
+    let (mut parts, body) = request.into_parts();
+    let Auth { actor, .. } = Auth::from_request_parts(&mut parts, api).await?;
+    let key =
+        parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    field::optional_line("Idempotency-Key", key.as_deref())?;
+    let path = parts.uri.path().to_owned();
+    let bytes =
+        Bytes::from_request(Request::from_parts(parts, body), api).await.map_err(|error| {
+            match error.status() {
                 status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
                     status,
                     "too_large",
                     format!("The body must be at most {MAX_BODY_BYTES} bytes long."),
                 ),
                 status => ApiError::new(status, "malformed", error.body_text()),
-            })?;
-        let body = read(&bytes)?;
-        let key = key.map(|key| {
-            // Of the body as it was understood, so that its spacing and order do not matter.
-            let request = serde_json::to_vec(&(&actor.name, path, &body)).unwrap_or_default();
-            IdempotencyKey { key, fingerprint: Sha256::digest(request).to_vec() }
-        });
-        Ok((Caller { actor, key }, body))
+            }
+        })?;
+    let body = read(&bytes)?;
+    let key = key.map(|key| {
+        // Of the body as it was understood, so that its spacing and order do not matter.
+        let request = serde_json::to_vec(&(&actor.name, path, &body)).unwrap_or_default();
+        IdempotencyKey { key, fingerprint: Sha256::digest(request).to_vec() }
+    });
+    Ok((Caller { actor, key }, body))
 }
 
 fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
@@ -114,7 +123,9 @@ fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
     };
     let value = serde_json::from_slice(bytes).map_err(malformed)?;
     if is_too_deep(&value) {
-        return Err(Refusal::invalid("body", format!("must be nested at most {MAX_DEPTH} levels deep")).into());
+        return Err(
+            Refusal::invalid("body", format!("must be nested at most {MAX_DEPTH} levels deep")).into()
+        );
     }
     Ok(value)
 }

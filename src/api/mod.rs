@@ -16,7 +16,10 @@ mod tasks;
 mod tokens;
 mod waits;
 
+use crate::ledger::LedgerError;
+use axum::extract::State;
 use std::{sync::Arc, time::Duration};
+use tokio::sync::watch;
 
 use axum::{
     Json, Router,
@@ -56,6 +59,8 @@ pub(crate) struct Api {
     pub(crate) ledger: Ledger,
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) admin_token: SecretString,
+    /// Why the embedded database is down, while that is known.
+    pub(crate) database_trouble: Option<watch::Receiver<Option<String>>>,
     /// Ends the event streams, which would otherwise keep the server from stopping.
     pub(crate) shutdown: CancellationToken,
 }
@@ -74,7 +79,8 @@ struct Document;
 pub(crate) fn router(api: Api) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(health::routes(api.ledger.clone()))
-        .merge(tasks::routes()).merge(steering::routes())
+        .merge(tasks::routes())
+        .merge(steering::routes())
         .merge(executions::routes())
         .merge(waits::routes())
         .merge(submissions::routes())
@@ -99,6 +105,7 @@ pub(crate) fn router(api: Api) -> Router {
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn(time_limit))
+        .layer(middleware::map_response_with_state(api.clone(), explain_outage))
         .layer(CatchPanicLayer::custom(|_| ApiError::internal().into_response()))
         .with_state(api)
 }
@@ -110,6 +117,15 @@ async fn time_limit(request: Request, next: Next) -> Response {
     }
     let answered = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await;
     answered.unwrap_or_else(|_| ApiError::unavailable("The request took too long.").into_response())
+}
+
+/// A client that cannot connect learns only that. The server's supervisor knows why.
+async fn explain_outage(State(api): State<Api>, response: Response) -> Response {
+    let trouble = api.database_trouble.filter(|_| response.status() == StatusCode::SERVICE_UNAVAILABLE);
+    match trouble.and_then(|trouble| trouble.borrow().clone()) {
+        Some(cause) => ApiError::from(LedgerError::Unavailable(cause)).into_response(),
+        None => response,
+    }
 }
 
 /// All that a daemon without the API's role answers.

@@ -1,14 +1,32 @@
 //! Routes that tell a task what to do.
 
 use axum::{Json, extract::State};
-use serde_json::Value;
+
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Api, auth::Auth, extract::{AnyJson, Change, Idempotency, Nothing, Path}, problem::{Answered, Problems}};
-use crate::{domain::{Guidance, NewDependencies, Task, TaskId, rules::TaskCommand}, ledger::Caller};
+use super::{
+    Api,
+    auth::Auth,
+    extract::{AnyJson, Change, Idempotency, Nothing, Path},
+    problem::{Answered, Problems},
+};
+use crate::{
+    domain::{Guidance, NewDependencies, Task, TaskId, rules::TaskCommand},
+    ledger::Caller,
+};
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
-OpenApiRouter::new().routes(routes!(start_task)).routes(routes!(guide_task)).routes(routes!(retry_task)).routes(routes!(cancel_task)).routes(routes!(pause_task)).routes(routes!(resume_task)).routes(routes!(complete_task)).routes(routes!(signal_task)).routes(routes!(add_dependencies)).routes(routes!(remove_dependency))
+    OpenApiRouter::new()
+        .routes(routes!(start_task))
+        .routes(routes!(guide_task))
+        .routes(routes!(retry_task))
+        .routes(routes!(cancel_task))
+        .routes(routes!(pause_task))
+        .routes(routes!(resume_task))
+        .routes(routes!(complete_task))
+        .routes(routes!(signal_task))
+        .routes(routes!(add_dependencies))
+        .routes(routes!(remove_dependency))
 }
 
 /// Starts a PLANNED task.
@@ -70,7 +88,11 @@ async fn cancel_task(
     post, path = "/v1/tasks/{id}/pause", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
     responses((status = 200, body = Task), Problems),
 )]
-async fn pause_task(State(api): State<Api>, Path(id): Path<TaskId>, Change(caller, _): Change<Nothing>) -> Answered<Task> {
+async fn pause_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Task> {
     Ok(Json(api.ledger.command_task(&caller, id, TaskCommand::Pause).await?))
 }
 
@@ -79,7 +101,11 @@ async fn pause_task(State(api): State<Api>, Path(id): Path<TaskId>, Change(calle
     post, path = "/v1/tasks/{id}/resume", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
     responses((status = 200, body = Task), Problems),
 )]
-async fn resume_task(State(api): State<Api>, Path(id): Path<TaskId>, Change(caller, _): Change<Nothing>) -> Answered<Task> {
+async fn resume_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Task> {
     Ok(Json(api.ledger.command_task(&caller, id, TaskCommand::Resume).await?))
 }
 
@@ -88,17 +114,25 @@ async fn resume_task(State(api): State<Api>, Path(id): Path<TaskId>, Change(call
     post, path = "/v1/tasks/{id}/complete", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
     responses((status = 200, body = Task), Problems),
 )]
-async fn complete_task(State(api): State<Api>, Path(id): Path<TaskId>, Change(caller, _): Change<Nothing>) -> Answered<Task> {
+async fn complete_task(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, _): Change<Nothing>,
+) -> Answered<Task> {
     Ok(Json(api.ledger.command_task(&caller, id, TaskCommand::Complete).await?))
 }
 
 /// Sends a task a named signal, with any JSON as its value. It is kept until a wait takes it.
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/signals/{name}", tag = "tasks",
-    params(("id" = TaskId, Path), ("name" = String, Path), Idempotency), request_body = Value,
+    params(("id" = TaskId, Path), ("name" = String, Path), Idempotency), request_body = serde_json::Value,
     responses((status = 200, body = Task), Problems),
 )]
-async fn signal_task(State(api): State<Api>, Path((id, name)): Path<(TaskId, String)>, AnyJson(caller, value): AnyJson) -> Answered<Task> {
+async fn signal_task(
+    State(api): State<Api>,
+    Path((id, name)): Path<(TaskId, String)>,
+    AnyJson(caller, value): AnyJson,
+) -> Answered<Task> {
     Ok(Json(api.ledger.signal(&caller, id, &name, &value).await?))
 }
 
@@ -107,7 +141,11 @@ async fn signal_task(State(api): State<Api>, Path((id, name)): Path<(TaskId, Str
     post, path = "/v1/tasks/{id}/dependencies", tag = "tasks", params(("id" = TaskId, Path), Idempotency),
     request_body = NewDependencies, responses((status = 200, body = Task), Problems),
 )]
-async fn add_dependencies(State(api): State<Api>, Path(id): Path<TaskId>, Change(caller, new): Change<NewDependencies>) -> Answered<Task> {
+async fn add_dependencies(
+    State(api): State<Api>,
+    Path(id): Path<TaskId>,
+    Change(caller, new): Change<NewDependencies>,
+) -> Answered<Task> {
     Ok(Json(api.ledger.add_dependencies(&caller, id, &new.depends_on).await?))
 }
 
@@ -116,6 +154,10 @@ async fn add_dependencies(State(api): State<Api>, Path(id): Path<TaskId>, Change
     delete, path = "/v1/tasks/{id}/dependencies/{depends_on}", tag = "tasks",
     params(("id" = TaskId, Path), ("depends_on" = TaskId, Path)), responses((status = 200, body = Task), Problems),
 )]
-async fn remove_dependency(State(api): State<Api>, Auth { actor, .. }: Auth, Path((id, depends_on)): Path<(TaskId, TaskId)>) -> Answered<Task> {
+async fn remove_dependency(
+    State(api): State<Api>,
+    Auth { actor, .. }: Auth,
+    Path((id, depends_on)): Path<(TaskId, TaskId)>,
+) -> Answered<Task> {
     Ok(Json(api.ledger.remove_dependency(&Caller { actor, key: None }, id, depends_on).await?))
 }

@@ -16,7 +16,8 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(list_submissions))
         .routes(routes!(get_submission))
         .routes(routes!(get_diff))
-        .routes(routes!(review_submission)).routes(routes!(post_gate))
+        .routes(routes!(review_submission))
+        .routes(routes!(post_gate))
         .routes(routes!(get_evidence_content))
 }
 
@@ -64,7 +65,11 @@ async fn get_diff(
     post, path = "/v1/submissions/{id}/gates", tag = "submissions", params(("id" = SubmissionId, Path), Idempotency),
     request_body = PostedGate, responses((status = 200, body = Submission), Problems),
 )]
-async fn post_gate(State(api): State<Api>, Path(id): Path<SubmissionId>, Change(caller, gate): Change<PostedGate>) -> Answered<Submission> {
+async fn post_gate(
+    State(api): State<Api>,
+    Path(id): Path<SubmissionId>,
+    Change(caller, gate): Change<PostedGate>,
+) -> Answered<Submission> {
     Ok(Json(api.ledger.post_gate(&caller, id, &gate).await?))
 }
 

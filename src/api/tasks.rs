@@ -1,6 +1,14 @@
 //! Routes for tasks and the inbox.
 
+use super::problem::ApiError;
+use crate::domain::Report;
 use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
@@ -17,10 +25,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(create_task, list_tasks))
         .routes(routes!(get_task))
-        
-        
-        
-        
+        .routes(routes!(get_report))
         .routes(routes!(fork_task))
         .routes(routes!(get_inbox))
 }
@@ -58,6 +63,41 @@ async fn list_tasks(
 )]
 async fn get_task(State(api): State<Api>, auth: Auth, Path(id): Path<TaskId>) -> Answered<Task> {
     Ok(Json(api.ledger.task(&auth.actor, id).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ReportQuery {
+    #[param(inline)]
+    format: Option<ReportFormat>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum ReportFormat {
+    Json,
+    Markdown,
+}
+
+/// Sums a task up: goal, outcome, changes, gates, decisions, gaps and spend.
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}/report", tag = "tasks", params(("id" = TaskId, Path), ReportQuery),
+    responses((status = 200, content((Report = "application/json"), (String = "text/markdown"))), Problems),
+)]
+async fn get_report(
+    State(api): State<Api>,
+    auth: Auth,
+    Path(id): Path<TaskId>,
+    Query(query): Query<ReportQuery>,
+) -> Result<Response, ApiError> {
+    let report = api.ledger.report(&auth.actor, id).await?;
+    Ok(match query.format {
+        None | Some(ReportFormat::Json) => Json(report).into_response(),
+        Some(ReportFormat::Markdown) => {
+            ([(CONTENT_TYPE, "text/markdown; charset=utf-8")], report.markdown()).into_response()
+        }
+    })
 }
 
 /// Files a new task that goes on from a step of this one, with its conversation and its files.

@@ -35,6 +35,9 @@ async fn to_the_end(task: &Task, client: &Client, screen: &Screen) -> Result<Exi
             break (task, exit);
         };
         let submission = client.submission(id).await?;
+        if submission.status == SubmissionStatus::AwaitingCompletion {
+            break (task, exit);
+        }
         if submission.status == SubmissionStatus::AwaitingReview {
             screen.print(Text::new().end());
             review::show(&task, &submission, client, screen).await?;
@@ -146,7 +149,8 @@ pub(super) fn rest(task: &Task) -> Option<Exit> {
         TaskStatus::Cancelled => Some(Exit::Cancelled),
         TaskStatus::Blocked => Some(Exit::Blocked),
         TaskStatus::InReview => {
-            (task.reason.as_ref()?.code == ReasonCode::AwaitingReview).then_some(Exit::AwaitsReview)
+            matches!(task.reason.as_ref()?.code, ReasonCode::AwaitingReview | ReasonCode::AwaitingCompletion)
+                .then_some(Exit::AwaitsReview)
         }
         TaskStatus::Planned | TaskStatus::Active | TaskStatus::Waiting => None,
     }

@@ -6,14 +6,20 @@ mod checkout;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 mod error;
+mod execution;
 mod follow;
+mod gate;
 mod inbox;
+mod input;
+mod knowledge;
 mod local_daemon;
 mod logs;
+mod project;
 mod prompt;
 mod review;
 mod run;
 mod screen;
+mod signal;
 mod spinner;
 mod task;
 mod text;
@@ -31,7 +37,7 @@ type Result<T, E = CliError> = std::result::Result<T, E>;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Give an agent a task, and follow it to a branch
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// List all that needs a person
     Inbox,
     /// Show a submission, and approve it or send it back
@@ -39,11 +45,30 @@ pub(crate) enum Command {
     /// List, show, follow and steer tasks
     #[command(subcommand)]
     Task(task::Command),
-    /// Approve, deny or reconcile the calls that tasks wait on
+    /// Answer what tasks wait on: approvals, questions, budgets and lost results
     #[command(subcommand)]
     Wait(wait::Command),
+    /// Send a task a named signal, which is kept until its agent waits for it
+    Signal(signal::Arguments),
     /// Print a task's transcript and lifecycle in full
     Logs(logs::Arguments),
+    /// Show and set projects and their contracts
+    #[command(subcommand)]
+    Project(project::Command),
+    /// List, record and invalidate what is known about a project
+    #[command(subcommand)]
+    Fact(knowledge::FactCommand),
+    /// List, accept and reject what agents have decided
+    #[command(subcommand)]
+    Decision(knowledge::DecisionCommand),
+    /// List, show and record evidence
+    #[command(subcommand)]
+    Evidence(knowledge::EvidenceCommand),
+    /// Post a trusted system's result for a gate
+    Gate(gate::Arguments),
+    /// Start executions, and run them slice by slice
+    #[command(subcommand)]
+    Execution(execution::Command),
     /// Issue, list and revoke API tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -85,11 +110,18 @@ pub(crate) async fn run(
 ) -> Result<Exit> {
     let client = &Client::new(address, screen::say_delayed)?;
     match command {
-        Command::Run(arguments) => run::run(arguments, serve, client, screen).await,
+        Command::Run(arguments) => run::run(*arguments, serve, client, screen).await,
         Command::Inbox => inbox::run(client, screen).await,
         Command::Review(arguments) => review::run(arguments, client, screen).await,
         Command::Task(command) => task::run(command, client, screen).await,
         Command::Wait(command) => wait::run(command, client, screen).await,
+        Command::Signal(arguments) => signal::run(arguments, client, screen).await,
+        Command::Project(command) => project::run(command, client, screen).await,
+        Command::Fact(command) => knowledge::fact(command, client, screen).await,
+        Command::Decision(command) => knowledge::decision(command, client, screen).await,
+        Command::Evidence(command) => knowledge::evidence(command, client, screen).await,
+        Command::Gate(arguments) => gate::run(arguments, client, screen).await,
+        Command::Execution(command) => execution::run(command, client, screen).await,
         Command::Logs(arguments) => logs::run(arguments, client, screen).await,
         Command::Token(command) => token::run(command, client, screen).await,
         Command::Start => local_daemon::start(serve, client, screen).await,

@@ -30,15 +30,20 @@ pub(crate) struct Arguments {
     comment: Option<String>,
 }
 
-pub(super) async fn run(arguments: Arguments, client: &Client, screen: &Screen) -> Result<Exit> {
-    let (task, submission, was_named) = match client.find_reviewable(&arguments.id).await? {
+/// The submission that an id means, and whether the id was its own and not its task's.
+pub(super) async fn find(id: &str, client: &Client) -> Result<(Task, Submission, bool)> {
+    Ok(match client.find_reviewable(id).await? {
         Reviewable::Submission(submission) => (client.task(submission.task_id).await?, *submission, true),
         Reviewable::Task(task) => {
             let none = format!("task {} has no submission to review; it is {}", short(task.id), task.status);
             let submission = client.submission(task.submission_id.ok_or(CliError::Cannot(none))?).await?;
             (*task, submission, false)
         }
-    };
+    })
+}
+
+pub(super) async fn run(arguments: Arguments, client: &Client, screen: &Screen) -> Result<Exit> {
+    let (task, submission, was_named) = find(&arguments.id, client).await?;
     let given = match arguments.request_changes {
         Some(comment) => Some(NewReview { verdict: Verdict::ChangesRequested, comment: Some(comment) }),
         None => {

@@ -1,5 +1,6 @@
 //! `longhaul run`: files a task and follows it.
 
+use super::input;
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    domain::{Check, NewTask, Repo, SETUP_GATE, text::headline},
+    domain::{Check, NewTask, OWN_GATES, Repo, text::headline},
 };
 
 #[derive(clap::Args)]
@@ -49,6 +50,15 @@ pub(crate) struct Arguments {
     /// The branch, tag or commit to start from [default: HEAD]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// The branch that the work is meant for, where the contract delivers by merge
+    #[arg(long, value_name = "BRANCH", conflicts_with = "no_repo")]
+    target: Option<String>,
+    /// Start when this task is DONE, from its work; may be repeated
+    #[arg(long, value_name = "TASK")]
+    after: Vec<String>,
+    /// Leave it PLANNED until `task start`
+    #[arg(long)]
+    no_start: bool,
     /// Deliver as soon as the checks pass
     #[arg(long)]
     no_review: bool,
@@ -58,6 +68,8 @@ pub(crate) struct Arguments {
     /// File the task and return
     #[arg(long, short)]
     detach: bool,
+    #[command(flatten)]
+    budget: input::BudgetFlags,
 }
 
 pub(super) async fn run(
@@ -66,7 +78,9 @@ pub(super) async fn run(
     client: &Client,
     screen: &Screen,
 ) -> Result<Exit> {
-    let new = NewTask {
+    let mut new = NewTask {
+        budget: arguments.budget.budget(),
+        start: arguments.no_start.then_some(false),
         goal: goal(arguments.goal.as_deref(), arguments.file.as_deref()).await?,
         repo: repo(&arguments, client.address().is_this_machine(), screen).await?,
         checks: Some(checks(arguments.checks)),
@@ -82,7 +96,12 @@ pub(super) async fn run(
     if !client.address().is_given() {
         local_daemon::ensure(serve, client, screen).await?;
     }
+    new.depends_on = Some(client.task_ids(&arguments.after).await?);
     let task = client.create_task(&new).await?;
+    if arguments.no_start {
+        screen.show(&task, view::task::heading(&task).end().append(follow::outcome(&task, screen).await));
+        return Ok(Exit::Success);
+    }
     if arguments.detach {
         screen.show(&task, view::task::heading(&task).append(view::task::detached(&task, screen.program())));
         return Ok(Exit::Success);
@@ -91,17 +110,11 @@ pub(super) async fn run(
 }
 
 async fn goal(typed: Option<&str>, file: Option<&Path>) -> Result<String> {
-    let text = match (typed, file.filter(|file| *file != "-")) {
-        (_, Some(file)) => tokio::fs::read_to_string(file)
-            .await
-            .map_err(CliError::io(format!("cannot read {}", file.display())))?,
-        (None | Some("-"), None) => {
-            let read = tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await;
-            read.unwrap_or_else(|error| Err(error.into())).map_err(CliError::io("cannot read the goal"))?
-        }
-        (Some(typed), None) => typed.to_owned(),
+    let text = match typed.filter(|typed| *typed != "-") {
+        Some(typed) => typed.to_owned(),
+        None => input::read(file.unwrap_or(Path::new("-"))).await?,
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().to_owned())
+    Ok(text.trim_end().to_owned())
 }
 
 /// Each check is named after its command.
@@ -109,7 +122,7 @@ fn checks(commands: Vec<String>) -> Vec<Check> {
     let mut checks: Vec<Check> = Vec::new();
     for run in commands {
         let mut name = headline(&run, 60);
-        if name.is_empty() || name == SETUP_GATE || checks.iter().any(|check| check.name == name) {
+        if name.is_empty() || OWN_GATES.contains(&&*name) || checks.iter().any(|check| check.name == name) {
             name = format!("{name} (check {})", checks.len() + 1);
         }
         checks.push(Check { name, run, timeout_seconds: None });
@@ -120,20 +133,27 @@ fn checks(commands: Vec<String>) -> Vec<Check> {
 async fn repo(arguments: &Arguments, is_local: bool, screen: &Screen) -> Result<Option<Repo>> {
     let cannot = |message: String| Err(CliError::Cannot(message));
     let base = arguments.base.as_deref();
+    let names_a_ref = base.is_some() || arguments.target.is_some();
     let dir = match arguments.repo.as_deref() {
         _ if arguments.no_repo => return Ok(None),
-        None if !is_local && arguments.project.is_some() && base.is_none() => return Ok(None),
+        None if !is_local && arguments.project.is_some() && !names_a_ref => return Ok(None),
         None => ".",
         Some(dir) if is_local && tokio::fs::try_exists(dir).await.unwrap_or_default() => dir,
         Some(url) if url.contains(':') || !is_local => {
-            return Ok(Some(Repo { url: url.to_owned(), base: arguments.base.clone(), target: None }));
+            return Ok(Some(Repo {
+                url: url.to_owned(),
+                base: arguments.base.clone(),
+                target: arguments.target.clone(),
+            }));
         }
         Some(dir) => return cannot(format!("--repo: {dir} is neither a folder nor a URL")),
     };
     let Some(checkout) = Checkout::around(Path::new(dir)).await? else {
-        return match (&arguments.repo, base) {
-            (None, None) => Ok(None),
-            (None, Some(_)) => cannot("--base needs a repository, and this folder is not in one".to_owned()),
+        return match (&arguments.repo, names_a_ref) {
+            (None, false) => Ok(None),
+            (None, true) => {
+                cannot("--base or --target needs a repository, and this folder is not in one".to_owned())
+            }
             (Some(_), _) => cannot(format!("--repo: {dir} is not a git repository")),
         };
     };
@@ -143,7 +163,8 @@ async fn repo(arguments: &Arguments, is_local: bool, screen: &Screen) -> Result<
                 .to_owned(),
         );
     }
-    let repo = checkout.repo(base).await?;
+    let base = base.or(arguments.target.as_deref());
+    let repo = Repo { target: arguments.target.clone(), ..checkout.repo(base).await? };
     let note = |remark| screen.note(Text::new().add(Tone::Warn, "! ").line(Tone::Plain, remark));
     if repo.base.is_none() {
         note("This repository has no commits yet, so the task starts with no files.");

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    domain::{Fork, TaskQuery, TaskStatus, short},
+    domain::{Fork, TaskQuery, TaskStatus, rules::TaskCommand, short},
 };
 
 #[derive(clap::Subcommand)]
@@ -23,6 +23,9 @@ pub(crate) enum Command {
         /// Only those with this status
         #[arg(long, ignore_case = true, value_parser = word::<TaskStatus>())]
         status: Option<TaskStatus>,
+        /// Only the children of this task
+        #[arg(long, value_name = "TASK")]
+        parent: Option<String>,
         /// How many to list, up to 500
         #[arg(long, value_name = "N", default_value_t = 50)]
         limit: u16,
@@ -32,6 +35,8 @@ pub(crate) enum Command {
     },
     /// Show a task, and what it needs next
     Show { task: String },
+    /// Goal, outcome, changes, gates, decisions, gaps and spend on one page, as Markdown
+    Report { task: String },
     /// Follow a task from its start, as `run` does
     Follow { task: String },
     /// Start a PLANNED task
@@ -40,6 +45,20 @@ pub(crate) enum Command {
     Guide { task: String, text: String },
     /// Go on from whatever left a task BLOCKED
     Retry { task: String },
+    /// Hold a task and its subtasks at their next step
+    Pause { task: String },
+    /// Let a paused task go on
+    Resume { task: String },
+    /// Let a task be delivered whose contract asks for manual completion
+    Complete { task: String },
+    /// Make a task wait for others, and take in their work
+    Depend {
+        task: String,
+        #[arg(required = true)]
+        dependencies: Vec<String>,
+    },
+    /// Remove a dependency
+    Undepend { task: String, dependency: String },
     /// File a new task that goes on from a step of this one
     Fork {
         task: String,
@@ -59,7 +78,7 @@ pub(crate) enum Command {
         #[arg(long)]
         title: Option<String>,
     },
-    /// End a task for good
+    /// End a task and its subtasks for good
     Cancel { task: String },
 }
 
@@ -74,10 +93,12 @@ where
 
 pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> Result<Exit> {
     let id = async |prefix: &str| client.find_task(prefix).await.map(|task| task.id);
+    let tell = async |prefix: &str, command| client.command_task(id(prefix).await?, command).await;
     let (task, done) = match command {
-        Command::List { project, status, limit, cursor } => {
+        Command::List { project, status, parent, limit, cursor } => {
+            let parent = client.task_ids(&parent).await?.pop();
             let page = client
-                .tasks(&TaskQuery { project, status, prefix: None, limit: Some(limit), cursor })
+                .tasks(&TaskQuery { project, status, parent, prefix: None, limit: Some(limit), cursor })
                 .await?;
             screen.show(&page, &view::task::list(&page, screen.width()));
             return Ok(Exit::Success);
@@ -90,16 +111,32 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
         Command::Follow { task } => {
             return follow::run(&client.find_task(&task).await?, client, screen).await;
         }
-        Command::Start { task } => (client.start_task(id(&task).await?).await?, "Started"),
+        Command::Report { task } => {
+            let report = client.report(id(&task).await?).await?;
+            screen.show(&report, Text::new().hanging(0, Tone::Plain, &report.markdown()));
+            return Ok(Exit::Success);
+        }
+        Command::Start { task } => (tell(&task, TaskCommand::Start).await?, "Started"),
+        Command::Pause { task } => (tell(&task, TaskCommand::Pause).await?, "Pausing"),
+        Command::Resume { task } => (tell(&task, TaskCommand::Resume).await?, "Resumed"),
+        Command::Complete { task } => (tell(&task, TaskCommand::Complete).await?, "Completing"),
+        Command::Depend { task, dependencies } => (
+            client.add_dependencies(id(&task).await?, client.task_ids(&dependencies).await?).await?,
+            "Added dependencies to",
+        ),
+        Command::Undepend { task, dependency } => (
+            client.remove_dependency(id(&task).await?, id(&dependency).await?).await?,
+            "Removed a dependency of",
+        ),
         Command::Guide { task, text } => {
             (client.guide_task(id(&task).await?, text).await?, "Sent guidance to")
         }
-        Command::Retry { task } => (client.retry_task(id(&task).await?).await?, "Retrying"),
+        Command::Retry { task } => (tell(&task, TaskCommand::Retry).await?, "Retrying"),
         Command::Fork { task, step, guidance, model, agent, title } => {
             let fork = Fork { step, guidance, agent, model, title, start: None };
             (client.fork_task(id(&task).await?, &fork).await?, "Forked as")
         }
-        Command::Cancel { task } => (client.cancel_task(id(&task).await?).await?, "Cancelled"),
+        Command::Cancel { task } => (tell(&task, TaskCommand::Cancel).await?, "Cancelled"),
     };
     let mut text = Text::of(Tone::Plain, format_args!("{done} task {}: {}", short(task.id), task.title));
     if !task.status.is_finished() {

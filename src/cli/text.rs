@@ -80,6 +80,17 @@ impl Text {
         self.add(Tone::Faint, label).hanging(indent, tone, &value.to_string())
     }
 
+    /// Those of `fields` that have a value.
+    pub(super) fn fields<'a>(
+        &mut self,
+        fields: impl IntoIterator<Item = (&'a str, Option<String>)>,
+    ) -> &mut Self {
+        for (label, value) in fields.into_iter().filter_map(|(label, value)| Some((label, value?))) {
+            self.field(label, Tone::Plain, value);
+        }
+        self
+    }
+
     /// With a `width`, the last column is cut to fit it.
     pub(super) fn table<const N: usize>(head: [&str; N], rows: Vec<[Cell; N]>, width: Option<usize>) -> Self {
         let head = head.map(|name| (Tone::Faint, name.to_owned()));

@@ -1,6 +1,10 @@
 //! `longhaul wait`.
 
 use super::{
+    CliError,
+    input::{self, BudgetFlags},
+};
+use super::{
     Exit, Result, Screen,
     prompt::{self, Asked},
     task::word,
@@ -9,8 +13,10 @@ use super::{
 };
 use crate::{
     client::{Client, ClientError},
-    domain::{NewAnswer, Page, Reconciled, Wait, WaitKind, WaitStatus},
+    domain::{NewAnswer, Page, Reconciled, Wait, WaitRequest, WaitStatus},
 };
+use serde::Serialize;
+use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -32,6 +38,17 @@ pub(crate) enum Command {
         /// Also approve the same call, with the same arguments, for the rest of the task
         #[arg(long)]
         grant: bool,
+        /// Run it with these arguments instead, as a JSON object
+        #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
+        arguments: Option<Value>,
+    },
+    /// Answer an agent's question, or end its sleep
+    Answer { wait: String, text: String },
+    /// Add to the budget that ran out
+    TopUp {
+        wait: String,
+        #[command(flatten)]
+        added: BudgetFlags,
     },
     /// Refuse a call
     Deny(Answered),
@@ -74,12 +91,9 @@ impl Decision {
 }
 
 pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> Result<Exit> {
-    let (to, decision) = match command {
+    let (wait, answer) = match command {
         Command::List { task, all } => {
-            let task = match task {
-                Some(prefix) => Some(client.find_task(&prefix).await?.id),
-                None => None,
-            };
+            let task = client.task_ids(&task).await?.pop();
             let items = client.all_waits(task, (!all).then_some(WaitStatus::Open)).await?;
             let text = view::wait::list(&items, screen.width());
             screen.show(&Page { items, next_cursor: None }, &text);
@@ -91,47 +105,80 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
                 .show(&wait, view::wait::detail(&wait).append(view::wait::commands(&wait, screen.program())));
             return Ok(Exit::Success);
         }
-        Command::Approve { to, grant } => (to, Decision::Approve { grant }),
-        Command::Deny(to) => (to, Decision::Deny),
-        Command::Reconcile { to, outcome } => (to, Decision::Reconcile(outcome)),
+        Command::Approve { to, grant, arguments } => {
+            (to.wait, NewAnswer { arguments, ..Decision::Approve { grant }.with(to.comment) })
+        }
+        Command::Deny(to) => (to.wait, Decision::Deny.with(to.comment)),
+        Command::Reconcile { to, outcome } => (to.wait, Decision::Reconcile(outcome).with(to.comment)),
+        Command::Answer { wait, text } => (wait, with_value(text)),
+        Command::TopUp { wait, added } => {
+            let none =
+                || CliError::Cannot("say how much to add: --usd, --tokens, --steps or --time".to_owned());
+            (wait, with_value(added.budget().ok_or_else(none)?))
+        }
     };
-    let wait = client.answer_wait(client.find_wait(&to.wait).await?.id, &decision.with(to.comment)).await?;
+    let wait = client.answer_wait(client.find_wait(&wait).await?.id, &answer).await?;
     screen.show(&wait, &view::wait::detail(&wait));
     Ok(Exit::Success)
 }
 
-/// Asks about a call that has been shown, and records the answer.
+fn with_value(value: impl Serialize) -> NewAnswer {
+    NewAnswer { value: Some(json!(value)), ..NewAnswer::default() }
+}
+
+/// Asks about a wait that has been shown, and records the answer.
 pub(super) async fn ask(wait: &Wait, client: &Client, screen: &Screen) -> Result<Asked<()>> {
-    let (question, choices) = if wait.kind == WaitKind::Approval {
-        let (once, always) = (Decision::Approve { grant: false }, Decision::Approve { grant: true });
-        ("Run this call?", [("yes", once), ("grant it for the whole task", always), ("no", Decision::Deny)])
-    } else {
-        let choices = [
-            ("succeeded", Reconciled::Succeeded),
-            ("failed", Reconciled::Failed),
-            ("run it again", Reconciled::Retry),
-        ];
-        ("What became of this call?", choices.map(|(word, outcome)| (word, Decision::Reconcile(outcome))))
-    };
-    let question = async {
-        let decision = prompt::choose(question, &choices, screen).await?;
-        if let Decision::Approve { .. } = decision {
-            return Some(decision.with(None));
-        }
-        Some(decision.with(Some(prompt::write("A comment for the agent, if any", screen).await?)))
-    };
     let quick = client.without_retries();
     let is_open = async || quick.wait(wait.id).await.ok().is_none_or(|now| now.status == WaitStatus::Open);
-    let answer = match prompt::while_open(question, is_open, screen).await {
+    let answer = match prompt::while_open(question(&wait.request, screen), is_open, screen).await {
         Asked::Answered(answer) => answer,
         Asked::Quit => return Ok(Asked::Quit),
         Asked::Moot => return Ok(Asked::Moot),
     };
     match client.answer_wait(wait.id, &answer).await {
-        Err(ClientError::Refused(problem)) if problem.status == 409 => {
+        Err(ClientError::Refused(problem)) if matches!(problem.status, 403 | 409) => {
             screen.print(&Text::of(Tone::Warn, format_args!("  Not recorded. {}", problem.detail)));
             Ok(Asked::Moot)
         }
         recorded => Ok(recorded.map(|_| Asked::Answered(()))?),
     }
+}
+
+/// `None` if the user quits.
+async fn question(request: &WaitRequest, screen: &Screen) -> Option<NewAnswer> {
+    let decision = match request {
+        WaitRequest::Approval(_) => {
+            let (once, always) = (Decision::Approve { grant: false }, Decision::Approve { grant: true });
+            let choices = [("yes", once), ("grant it for the whole task", always), ("no", Decision::Deny)];
+            prompt::choose("Run this call?", &choices, screen).await?
+        }
+        WaitRequest::Reconciliation(_) => {
+            let choices = [
+                ("succeeded", Reconciled::Succeeded),
+                ("failed", Reconciled::Failed),
+                ("run it again", Reconciled::Retry),
+            ];
+            Decision::Reconcile(prompt::choose("What became of this call?", &choices, screen).await?)
+        }
+        WaitRequest::Budget(shortfall) => loop {
+            let label = format!(
+                "How much to add, such as {}; nothing detaches",
+                view::wait::example_top_up(shortfall).1
+            );
+            let typed = prompt::write(&label, screen).await.filter(|typed| !typed.is_empty())?;
+            if let Some(added) = input::amount(&shortfall.limit, &typed) {
+                return Some(with_value(added));
+            }
+        },
+        _ => {
+            return prompt::write("Your answer; nothing detaches", screen)
+                .await
+                .filter(|typed| !typed.is_empty())
+                .map(with_value);
+        }
+    };
+    if let Decision::Approve { .. } = decision {
+        return Some(decision.with(None));
+    }
+    Some(decision.with(Some(prompt::write("A comment for the agent, if any", screen).await?)))
 }

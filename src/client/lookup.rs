@@ -1,10 +1,11 @@
 //! Finds the one record whose id starts with what a person typed.
 
 use super::{Client, ClientError, Result};
+use crate::domain::TaskId;
 use crate::domain::{Submission, SubmissionQuery, Task, TaskQuery, Token, Wait, WaitQuery, ids_from};
 
 /// Enough to show that a prefix is ambiguous.
-const LIMIT: Option<u16> = Some(2);
+pub(super) const LIMIT: Option<u16> = Some(2);
 
 pub(crate) enum Reviewable {
     Task(Box<Task>),
@@ -15,6 +16,15 @@ impl Client {
     pub(crate) async fn find_task(&self, prefix: &str) -> Result<Task> {
         let query = TaskQuery { prefix: digits("task", prefix)?, limit: LIMIT, ..TaskQuery::default() };
         only("task", prefix, self.tasks(&query).await?.items, |task| task.id.to_string())
+    }
+
+    /// The ids of the tasks that `prefixes` name.
+    pub(crate) async fn task_ids(&self, prefixes: impl IntoIterator<Item = &String>) -> Result<Vec<TaskId>> {
+        let mut ids = Vec::new();
+        for prefix in prefixes {
+            ids.push(self.find_task(prefix).await?.id);
+        }
+        Ok(ids)
     }
 
     pub(crate) async fn find_wait(&self, prefix: &str) -> Result<Wait> {
@@ -46,14 +56,19 @@ impl Client {
 }
 
 /// An empty prefix, as from a shell variable that is not set, must not pick whatever record there is.
-fn digits(noun: &'static str, prefix: &str) -> Result<Option<String>> {
+pub(super) fn digits(noun: &'static str, prefix: &str) -> Result<Option<String>> {
     if prefix.starts_with(|c: char| c.is_ascii_hexdigit()) && ids_from(Some(prefix)).is_ok() {
         return Ok(Some(prefix.to_owned()));
     }
     Err(ClientError::UnknownId { noun, prefix: prefix.to_owned() })
 }
 
-fn only<T>(noun: &'static str, prefix: &str, mut found: Vec<T>, id: impl Fn(&T) -> String) -> Result<T> {
+pub(super) fn only<T>(
+    noun: &'static str,
+    prefix: &str,
+    mut found: Vec<T>,
+    id: impl Fn(&T) -> String,
+) -> Result<T> {
     let prefix = prefix.to_owned();
     if let [first, second, ..] = &found[..] {
         return Err(ClientError::AmbiguousId {

@@ -3,6 +3,7 @@
 mod address;
 mod data_dir;
 mod error;
+mod knowledge;
 mod lookup;
 mod routes;
 pub(crate) mod stop_pipe;

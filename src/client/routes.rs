@@ -1,8 +1,15 @@
 //! One method for each route.
 
+use crate::domain::{
+    Execution, ExecutionId, NewDependencies, NewExecution, PostedGate, Project, ProjectSettings, Report,
+    SliceReport, rules::TaskCommand,
+};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_json::json;
+use uuid::Uuid;
 
 use super::{Client, Result};
 use crate::domain::{
@@ -26,20 +33,70 @@ impl Client {
         self.get("/v1/tasks", query).await
     }
 
-    pub(crate) async fn start_task(&self, id: TaskId) -> Result<Task> {
-        self.post(&format!("/v1/tasks/{id}/start"), &json!({})).await
+    /// For the commands that carry nothing: start, retry, pause, resume, complete and cancel.
+    pub(crate) async fn command_task(&self, id: TaskId, command: TaskCommand) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/{command}"), &json!({})).await
     }
 
     pub(crate) async fn guide_task(&self, id: TaskId, text: String) -> Result<Task> {
         self.post(&format!("/v1/tasks/{id}/guidance"), &Guidance { text }).await
     }
 
-    pub(crate) async fn retry_task(&self, id: TaskId) -> Result<Task> {
-        self.post(&format!("/v1/tasks/{id}/retry"), &json!({})).await
+    pub(crate) async fn signal(&self, id: TaskId, name: &str, value: &Value) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/signals/{}", segment(name)), value).await
     }
 
-    pub(crate) async fn cancel_task(&self, id: TaskId) -> Result<Task> {
-        self.post(&format!("/v1/tasks/{id}/cancel"), &json!({})).await
+    pub(crate) async fn add_dependencies(&self, id: TaskId, depends_on: Vec<TaskId>) -> Result<Task> {
+        self.post(&format!("/v1/tasks/{id}/dependencies"), &NewDependencies { depends_on }).await
+    }
+
+    pub(crate) async fn remove_dependency(&self, id: TaskId, depends_on: TaskId) -> Result<Task> {
+        self.send(Method::DELETE, &format!("/v1/tasks/{id}/dependencies/{depends_on}"), |request| request)
+            .await
+    }
+
+    pub(crate) async fn report(&self, id: TaskId) -> Result<Report> {
+        self.get(&format!("/v1/tasks/{id}/report"), &()).await
+    }
+
+    pub(crate) async fn create_execution(&self, new: &NewExecution) -> Result<Execution> {
+        self.post("/v1/executions", new).await
+    }
+
+    pub(crate) async fn execution(&self, id: ExecutionId) -> Result<Execution> {
+        self.get(&format!("/v1/executions/{id}"), &()).await
+    }
+
+    pub(crate) async fn cancel_execution(&self, id: ExecutionId) -> Result<Execution> {
+        self.post(&format!("/v1/executions/{id}/cancel"), &json!({})).await
+    }
+
+    /// A slice can outlast any request, so this asks again under the same key until it has ended.
+    pub(crate) async fn run_slice(&self, id: ExecutionId) -> Result<SliceReport> {
+        let (path, key) = (format!("/v1/executions/{id}/slices"), Uuid::new_v4().to_string());
+        loop {
+            match self.send(Method::POST, &path, |request| request.header("Idempotency-Key", &key)).await {
+                Err(error) if error.may_pass() && self.probe().await.is_ok() => {}
+                ended => return ended,
+            }
+        }
+    }
+
+    pub(crate) async fn projects(&self) -> Result<Vec<Project>> {
+        self.every("/v1/projects", None).await
+    }
+
+    pub(crate) async fn project(&self, name: &str) -> Result<Project> {
+        self.get(&format!("/v1/projects/{}", segment(name)), &()).await
+    }
+
+    pub(crate) async fn set_project(&self, name: &str, settings: &ProjectSettings) -> Result<Project> {
+        self.send(Method::PUT, &format!("/v1/projects/{}", segment(name)), |request| request.json(settings))
+            .await
+    }
+
+    pub(crate) async fn post_gate(&self, id: SubmissionId, gate: &PostedGate) -> Result<Submission> {
+        self.post(&format!("/v1/submissions/{id}/gates"), gate).await
     }
 
     pub(crate) async fn fork_task(&self, id: TaskId, fork: &Fork) -> Result<Task> {
@@ -101,9 +158,7 @@ impl Client {
 
     /// It is sent once: this route takes no idempotency key, and a second try could issue a second token.
     pub(crate) async fn create_token(&self, new: &NewToken) -> Result<IssuedToken> {
-        let issued =
-            self.without_retries().fetch(Method::POST, "/v1/tokens", |request| request.json(new)).await?;
-        Ok(serde_json::from_slice(&issued)?)
+        self.without_retries().send(Method::POST, "/v1/tokens", |request| request.json(new)).await
     }
 
     pub(crate) async fn tokens(&self) -> Result<Vec<Token>> {
@@ -132,4 +187,9 @@ async fn all_pages<T>(
             return Ok(items);
         }
     }
+}
+
+/// A name as one part of a path.
+fn segment(name: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(name, NON_ALPHANUMERIC)
 }

@@ -34,7 +34,7 @@ async fn client_of(router: Router) -> Client {
 fn planned_task() -> Value {
     json!({
         "id": ID, "project": "p", "title": "t", "goal": "g", "status": "PLANNED", "agent": "a", "user": "u",
-        "contract": Contract::default(), "priority": 0, "session_id": ID, "usage": Usage::default(),
+        "contract": Contract::default(), "priority": 0, "depends_on": [], "session_id": ID, "usage": Usage::default(),
         "created_by": "u", "created_at": AT, "updated_at": AT,
     })
 }

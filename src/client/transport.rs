@@ -69,15 +69,22 @@ impl Client {
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
-        Ok(serde_json::from_slice(&self.fetch(Method::GET, path, |request| request.query(query)).await?)?)
+        self.send(Method::GET, path, |request| request.query(query)).await
     }
 
     /// Every try carries the same key, so the change is made once.
     pub(super) async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let key = Uuid::new_v4().to_string();
-        let answer =
-            self.fetch(Method::POST, path, |request| request.header("Idempotency-Key", &key).json(body));
-        Ok(serde_json::from_slice(&answer.await?)?)
+        self.send(Method::POST, path, |request| request.header("Idempotency-Key", &key).json(body)).await
+    }
+
+    pub(super) async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T> {
+        Ok(serde_json::from_slice(&self.fetch(method, path, fill).await?)?)
     }
 
     /// The whole body of the answer.

@@ -12,7 +12,7 @@ use crate::{
     config::{AgentSettings, DaemonRole, Settings},
     domain::{DEFAULT_AGENT, Reason, ReasonCode, Refusal, fairness::ModelLimit},
     harness::Agent,
-ledger::ModelLimits,
+    ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
     sandbox::SandboxSettings,
     worker::{AgentSetup, Agents},
@@ -96,8 +96,12 @@ impl Roster {
         // One that cannot be used was reported at the start, and must not stop the others.
         let fallbacks = agent.fallback.iter().filter(|name| *name != first);
         models.extend(fallbacks.filter_map(|name| Some((name.clone(), self.connect(name).ok()?))));
-        let runtime =
-            Agent::new(model::with_fallbacks(models), agent.system_prompt.as_deref(), agent.approval.clone(), agent.loop_guard);
+        let runtime = Agent::new(
+            model::with_fallbacks(models),
+            agent.system_prompt.as_deref(),
+            agent.approval.clone(),
+            agent.loop_guard,
+        );
         let setup = Arc::new(AgentSetup {
             runtime: Arc::new(runtime),
             sandbox: agent.sandbox.clone(),

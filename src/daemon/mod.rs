@@ -59,7 +59,8 @@ pub(crate) async fn serve(settings: Settings) -> Result<()> {
     let Some(opened) = stop.run_until_cancelled(database::open(&settings)).await else { return Ok(()) };
     let (ledger, embedded) = opened?;
 
-    let ran = stop_now.run_until_cancelled(run(&settings, &ledger, roster, listener, stop)).await;
+    let trouble = embedded.as_ref().map(postgres::Embedded::trouble);
+    let ran = stop_now.run_until_cancelled(run(&settings, &ledger, trouble, roster, listener, stop)).await;
     let _ = timeout(LINGER, ledger.close()).await;
     if let Some(embedded) = embedded {
         embedded.stop().await;
@@ -70,6 +71,7 @@ pub(crate) async fn serve(settings: Settings) -> Result<()> {
 async fn run(
     settings: &Settings,
     ledger: &Ledger,
+    database_trouble: Option<tokio::sync::watch::Receiver<Option<String>>>,
     roster: Arc<Roster>,
     listener: Option<TcpListener>,
     stop: CancellationToken,
@@ -89,7 +91,8 @@ async fn run(
             agents: roster.clone(),
             settings: Arc::new(settings.worker.clone()),
         };
-        workers = Some(AbortOnDropHandle::new(tokio::spawn(worker::run(workshop, settings.batch, stop.clone()))));
+        workers =
+            Some(AbortOnDropHandle::new(tokio::spawn(worker::run(workshop, settings.batch, stop.clone()))));
     }
 
     // The API outlasts the workers, so that people can watch them finish.
@@ -109,6 +112,7 @@ async fn run(
             api::router(Api {
                 ledger: ledger.clone(),
                 catalog: roster,
+                database_trouble,
                 admin_token,
                 shutdown: close_api.clone(),
             })

@@ -4,7 +4,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Budget, CallQuestion, Power, Reason, Reconciled, Refusal, Shortfall, TaskId, TaskStatus, WaitRequest, field};
+use super::{
+    Budget, CallQuestion, Power, Reason, Reconciled, Refusal, Shortfall, TaskId, TaskStatus, WaitRequest,
+    field,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -17,14 +20,26 @@ pub(crate) enum Answer {
         arguments: Option<Value>,
         comment: Option<String>,
     },
-    Reconciliation { outcome: Reconciled, comment: Option<String> },
+    Reconciliation {
+        outcome: Reconciled,
+        comment: Option<String>,
+    },
     /// From a person.
-    Value { value: Value },
-    Signal { name: String, value: Value },
+    Value {
+        value: Value,
+    },
+    Signal {
+        name: String,
+        value: Value,
+    },
     /// The command has ended, or its host is gone.
     Process,
-    Tasks { tasks: Vec<TaskBrief> },
-    TopUp { added: Budget },
+    Tasks {
+        tasks: Vec<TaskBrief>,
+    },
+    TopUp {
+        added: Budget,
+    },
     /// The time that was waited for has come.
     Elapsed,
     /// What held it up is gone: it was resumed, or its budget was raised.
@@ -107,14 +122,18 @@ impl NewAnswer {
             ("comment", self.comment.is_some()),
             ("value", self.value.as_ref().is_some_and(|value| !value.is_null())),
         ];
-        let only = |own: &[&str]| match given.iter().find(|(name, is_given)| *is_given && !own.contains(name)) {
-            Some((name, _)) => Err(Refusal::invalid(*name, format!("does not apply to a wait of kind {kind}"))),
+        let only = |own: &[&str]| match given.iter().find(|(name, is_given)| *is_given && !own.contains(name))
+        {
+            Some((name, _)) => {
+                Err(Refusal::invalid(*name, format!("does not apply to a wait of kind {kind}")))
+            }
             None => Ok(()),
         };
         let missing = |name| Refusal::invalid(name, format!("is required for a wait of kind {kind}"));
         let value = || only(&["value"]).and_then(|()| self.value.clone().ok_or_else(|| missing("value")));
         let comment = self.comment.clone().filter(|comment| !comment.trim().is_empty());
-        let unanswerable = |message: &str| Err(Refusal::Conflict { code: "not_answerable", message: message.to_owned() });
+        let unanswerable =
+            |message: &str| Err(Refusal::Conflict { code: "not_answerable", message: message.to_owned() });
         match request {
             WaitRequest::Approval(call) => {
                 only(&["approved", "grant", "arguments", "comment"])?;
@@ -122,36 +141,55 @@ impl NewAnswer {
             }
             WaitRequest::Reconciliation(_) => {
                 only(&["outcome", "comment"])?;
-                Ok(Answer::Reconciliation { outcome: self.outcome.ok_or_else(|| missing("outcome"))?, comment })
+                Ok(Answer::Reconciliation {
+                    outcome: self.outcome.ok_or_else(|| missing("outcome"))?,
+                    comment,
+                })
             }
             WaitRequest::Budget(shortfall) => top_up(value()?, shortfall),
             WaitRequest::Signal { name } => Ok(Answer::Signal { name: name.clone(), value: value()? }),
-            WaitRequest::Question { .. } | WaitRequest::Timer { .. } | WaitRequest::Retry { .. } => Ok(Answer::Value { value: value()? }),
+            WaitRequest::Question { .. } | WaitRequest::Timer { .. } | WaitRequest::Retry { .. } => {
+                Ok(Answer::Value { value: value()? })
+            }
             WaitRequest::Process { .. } => unanswerable("This wait ends by itself when its command does."),
             WaitRequest::Tasks { .. } => unanswerable("This wait ends by itself when its tasks do."),
             WaitRequest::Pause => unanswerable("This wait ends when the task that was paused is resumed."),
         }
     }
 
-    fn approval(&self, approved: bool, call: &CallQuestion, comment: Option<String>) -> Result<Answer, Refusal> {
-        let (grant, arguments) = (self.grant == Some(true), self.arguments.clone().filter(|edited| *edited != call.arguments));
+    fn approval(
+        &self,
+        approved: bool,
+        call: &CallQuestion,
+        comment: Option<String>,
+    ) -> Result<Answer, Refusal> {
+        let (grant, arguments) =
+            (self.grant == Some(true), self.arguments.clone().filter(|edited| *edited != call.arguments));
         if !approved && (grant || arguments.is_some()) {
             return Err(Refusal::invalid(if grant { "grant" } else { "arguments" }, "needs approved: true"));
         }
         if let Some((edited, schema)) = arguments.as_ref().zip(call.parameters.as_ref())
-            && let Some(Err(fault)) = jsonschema::validator_for(schema).ok().map(|validator| validator.validate(edited))
+            && let Some(Err(fault)) =
+                jsonschema::validator_for(schema).ok().map(|validator| validator.validate(edited))
         {
-            return Err(Refusal::invalid("arguments", format!("do not fit {}: {}", call.tool, fault.masked())));
+            return Err(Refusal::invalid(
+                "arguments",
+                format!("do not fit {}: {}", call.tool, fault.masked()),
+            ));
         }
         Ok(Answer::Approval { approved, grant, arguments, comment })
     }
 }
 
 fn top_up(value: Value, shortfall: &Shortfall) -> Result<Answer, Refusal> {
-    let added: Budget = serde_json::from_value(value).map_err(|error| Refusal::invalid("value", format!("must be a budget: {error}")))?;
+    let added: Budget = serde_json::from_value(value)
+        .map_err(|error| Refusal::invalid("value", format!("must be a budget: {error}")))?;
     added.validate("value")?;
     if !added.has(&shortfall.limit) {
-        return Err(Refusal::invalid(format!("value.{}", shortfall.limit), "is required, as it is the limit that was reached"));
+        return Err(Refusal::invalid(
+            format!("value.{}", shortfall.limit),
+            "is required, as it is the limit that was reached",
+        ));
     }
     Ok(Answer::TopUp { added })
 }

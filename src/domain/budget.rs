@@ -1,6 +1,8 @@
 //! What work has spent, and what it may spend.
 
+use super::text::counted;
 use serde::{Deserialize, Serialize};
+use std::{fmt, time::Duration};
 use utoipa::ToSchema;
 
 use super::Refusal;
@@ -17,6 +19,17 @@ pub(crate) struct Usage {
     pub(crate) active_seconds: f64,
     /// Some tokens were counted from the length of the text, as the provider reported none.
     pub(crate) estimated: bool,
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { input_tokens, output_tokens, .. } = self;
+        let steps = counted(self.steps.try_into().unwrap_or_default(), "step");
+        let about = if self.estimated { "about " } else { "" };
+        let cost = self.usd.map_or("cost unknown".to_owned(), |usd| format!("${usd:.2}"));
+        let time = humantime::format_duration(Duration::from_secs(self.active_seconds.round() as u64));
+        write!(f, "{steps}, {about}{input_tokens} tokens in and {output_tokens} out, {cost}, {time} of work")
+    }
 }
 
 /// Sums as the ledger keeps them.
@@ -63,7 +76,12 @@ pub(crate) struct Shortfall {
 impl Budget {
     fn limits(&self) -> [(&'static str, Option<f64>); 4] {
         let real = |count: Option<u64>| count.map(|count| count as f64);
-        [("usd", self.usd), ("tokens", real(self.tokens)), ("steps", real(self.steps)), ("active_seconds", real(self.active_seconds))]
+        [
+            ("usd", self.usd),
+            ("tokens", real(self.tokens)),
+            ("steps", real(self.steps)),
+            ("active_seconds", real(self.active_seconds)),
+        ]
     }
 
     pub(crate) fn is_unlimited(&self) -> bool {
@@ -76,8 +94,14 @@ impl Budget {
 
     pub(crate) fn validate(&self, path: &str) -> Result<(), Refusal> {
         const MOST: f64 = 1e15;
-        match self.limits().iter().find(|(_, value)| value.is_some_and(|value| !(value > 0.0 && value <= MOST))) {
-            Some((name, _)) => Err(Refusal::invalid(format!("{path}.{name}"), "must be more than 0, and at most 10^15")),
+        match self
+            .limits()
+            .iter()
+            .find(|(_, value)| value.is_some_and(|value| !(value > 0.0 && value <= MOST)))
+        {
+            Some((name, _)) => {
+                Err(Refusal::invalid(format!("{path}.{name}"), "must be more than 0, and at most 10^15"))
+            }
             None => Ok(()),
         }
     }
@@ -86,7 +110,10 @@ impl Budget {
     pub(crate) fn within(self, ceiling: Self) -> Result<Self, Refusal> {
         for ((name, asked), (_, most)) in self.limits().into_iter().zip(ceiling.limits()) {
             if let Some((_, most)) = asked.zip(most).filter(|(asked, most)| asked > most) {
-                return Err(Refusal::invalid(format!("budget.{name}"), format!("the project's contract allows at most {most}")));
+                return Err(Refusal::invalid(
+                    format!("budget.{name}"),
+                    format!("the project's contract allows at most {most}"),
+                ));
             }
         }
         Ok(Self {
@@ -99,7 +126,9 @@ impl Budget {
 
     /// Raises the limits that there are.
     pub(crate) fn topped_up(self, added: Self) -> Self {
-        let raise = |limit: Option<u64>, by: Option<u64>| limit.map(|limit| limit.saturating_add(by.unwrap_or_default()));
+        let raise = |limit: Option<u64>, by: Option<u64>| {
+            limit.map(|limit| limit.saturating_add(by.unwrap_or_default()))
+        };
         Self {
             usd: self.usd.map(|usd| usd + added.usd.unwrap_or_default()),
             tokens: raise(self.tokens, added.tokens),
@@ -109,10 +138,29 @@ impl Budget {
     }
 
     pub(crate) fn shortfall(&self, spend: Spend, daily: bool) -> Option<Shortfall> {
-        let spent = [dollars(spend.nano_usd), spend.tokens as f64, spend.steps as f64, seconds(spend.active_ms)];
+        let spent =
+            [dollars(spend.nano_usd), spend.tokens as f64, spend.steps as f64, seconds(spend.active_ms)];
         self.limits().into_iter().zip(spent).find_map(|((limit, allowed), spent)| {
-            allowed.filter(|allowed| spent >= *allowed).map(|allowed| Shortfall { daily, limit: limit.to_owned(), allowed, spent })
+            allowed.filter(|allowed| spent >= *allowed).map(|allowed| Shortfall {
+                daily,
+                limit: limit.to_owned(),
+                allowed,
+                spent,
+            })
         })
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = |seconds| humantime::format_duration(Duration::from_secs(seconds));
+        let limits = [
+            self.usd.map(|usd| format!("${usd:.2}")),
+            self.tokens.map(|tokens| format!("{tokens} tokens")),
+            self.steps.map(|steps| format!("{steps} steps")),
+            self.active_seconds.map(|seconds| format!("{} of work", time(seconds))),
+        ];
+        f.write_str(&limits.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -45,7 +45,10 @@ impl PathPatterns {
         builder.allow_unclosed_class(false);
         for pattern in patterns {
             let pattern = pattern.as_ref();
-            builder.add_line(None, &pattern.strip_prefix("./").map_or(pattern.to_owned(), |rest| format!("/{rest}")))?;
+            builder.add_line(
+                None,
+                &pattern.strip_prefix("./").map_or(pattern.to_owned(), |rest| format!("/{rest}")),
+            )?;
         }
         builder.build().map(Self)
     }
@@ -60,9 +63,16 @@ impl PathPatterns {
 pub(crate) fn flag(files: &[ChangedFile]) -> Vec<FlaggedFile> {
     static KINDS: LazyLock<[(Flag, PathPatterns); 2]> = LazyLock::new(|| {
         let patterns = |list: &str| PathPatterns::new(list.lines()).expect("the built-in patterns are sound");
-        [(Flag::Test, patterns(include_str!("patterns/tests.txt"))), (Flag::Build, patterns(include_str!("patterns/build.txt")))]
+        [
+            (Flag::Test, patterns(include_str!("patterns/tests.txt"))),
+            (Flag::Build, patterns(include_str!("patterns/build.txt"))),
+        ]
     });
-    let flagged = |file| KINDS.iter().find_map(|(flag, kind)| Some(FlaggedFile { path: kind.find(file)?.clone(), flag: *flag }));
+    let flagged = |file| {
+        KINDS
+            .iter()
+            .find_map(|(flag, kind)| Some(FlaggedFile { path: kind.find(file)?.clone(), flag: *flag }))
+    };
     files.iter().filter_map(flagged).collect()
 }
 
@@ -79,17 +89,28 @@ pub(crate) fn rule_gates(contract: &Contract, files: &[ChangedFile], unresolved:
     let mut gates = Vec::new();
     if !contract.protected_paths.is_empty() {
         let touched: Vec<&str> = match PathPatterns::new(&contract.protected_paths) {
-            Ok(protected) => files.iter().filter_map(|file| protected.find(file)).map(String::as_str).collect(),
+            Ok(protected) => {
+                files.iter().filter_map(|file| protected.find(file)).map(String::as_str).collect()
+            }
             // Patterns are checked when they are set. One that has become unreadable protects everything.
             Err(_) => files.iter().map(|file| &*file.path).collect(),
         };
-        let breach = format!("These paths are protected. Put them back as they were:\n{}", touched.join("\n"));
+        let breach =
+            format!("These paths are protected. Put them back as they were:\n{}", touched.join("\n"));
         let description = format!("no change to {}", contract.protected_paths.join(", "));
-        gates.push(RuleGate { name: PROTECTED_GATE, description, breach: (!touched.is_empty()).then_some(breach) });
+        gates.push(RuleGate {
+            name: PROTECTED_GATE,
+            description,
+            breach: (!touched.is_empty()).then_some(breach),
+        });
     }
     if !unresolved.is_empty() {
         let breach = Some(format!("These files still hold conflict markers:\n{}", unresolved.join("\n")));
-        gates.push(RuleGate { name: CONFLICT_GATE, description: "no conflict marker is left".to_owned(), breach });
+        gates.push(RuleGate {
+            name: CONFLICT_GATE,
+            description: "no conflict marker is left".to_owned(),
+            breach,
+        });
     }
     gates
 }

@@ -12,6 +12,7 @@ use super::{Actor, Budget, Delivery, Effect, PathPatterns, Power, Refusal, ToolC
 pub(crate) const SETUP_GATE: &str = "setup";
 pub(crate) const PROTECTED_GATE: &str = "protected paths";
 pub(crate) const CONFLICT_GATE: &str = "conflicts";
+pub(crate) const OWN_GATES: [&str; 3] = [SETUP_GATE, PROTECTED_GATE, CONFLICT_GATE];
 pub(crate) const TASK_TOOL: &str = "harness_task_manage";
 const DEFAULT_CHECK_SECONDS: u32 = 30 * 60;
 const DEFAULT_EXTERNAL_SECONDS: u32 = 24 * 3600;
@@ -139,7 +140,8 @@ impl Contract {
         for (name, list) in lists {
             list.iter().try_for_each(|item| field::line(&format!("contract.{name}"), item))?;
         }
-        PathPatterns::new(&self.protected_paths).map_err(|error| Refusal::invalid("contract.protected_paths", error.to_string()))?;
+        PathPatterns::new(&self.protected_paths)
+            .map_err(|error| Refusal::invalid("contract.protected_paths", error.to_string()))?;
         if self.approval_timeout_seconds == Some(0) {
             return Err(Refusal::invalid("contract.approval_timeout_seconds", "must be at least 1"));
         }
@@ -150,7 +152,11 @@ impl Contract {
     }
 
     /// The contract of a task that asks for `checks` and `review`. It may add to its project's, not loosen it.
-    pub(crate) fn for_task(project: Option<Self>, checks: &[Check], review: Option<bool>) -> Result<Self, Refusal> {
+    pub(crate) fn for_task(
+        project: Option<Self>,
+        checks: &[Check],
+        review: Option<bool>,
+    ) -> Result<Self, Refusal> {
         let Some(mut contract) = project else {
             return Ok(Self { checks: checks.to_vec(), review: review.unwrap_or(true), ..Self::default() });
         };
@@ -187,7 +193,8 @@ impl Contract {
     }
 
     fn has_gate(&self, name: &str) -> bool {
-        self.checks.iter().any(|check| check.name == name) || self.external_gates.iter().any(|gate| gate.name == name)
+        self.checks.iter().any(|check| check.name == name)
+            || self.external_gates.iter().any(|gate| gate.name == name)
     }
 
     pub(crate) fn setup_check(&self) -> Option<Check> {
@@ -205,8 +212,10 @@ impl Contract {
         if self.gated_tools.contains(&call.name) {
             return Some(format!("The project's contract asks about every call of {}.", call.name));
         }
-        let creates_tasks = call.name == TASK_TOOL && matches!(call.arguments["action"].as_str(), Some("create" | "split"));
-        (self.approve_splits && creates_tasks).then(|| "The project's contract asks before an agent creates tasks.".to_owned())
+        let creates_tasks =
+            call.name == TASK_TOOL && matches!(call.arguments["action"].as_str(), Some("create" | "split"));
+        (self.approve_splits && creates_tasks)
+            .then(|| "The project's contract asks before an agent creates tasks.".to_owned())
     }
 
     pub(crate) fn entitle(&self, actor: &Actor, duty: Duty) -> Result<(), Refusal> {
@@ -235,11 +244,19 @@ pub(crate) fn validate_checks(path: &str, checks: &[Check]) -> Result<(), Refusa
     Ok(())
 }
 
-fn validate_gate(path: &str, name: &str, timeout_seconds: Option<u32>, earlier: &[&str]) -> Result<(), Refusal> {
+fn validate_gate(
+    path: &str,
+    name: &str,
+    timeout_seconds: Option<u32>,
+    earlier: &[&str],
+) -> Result<(), Refusal> {
     let at = |part| format!("{path}.{part}");
     field::line(&at("name"), name)?;
-    if [SETUP_GATE, PROTECTED_GATE, CONFLICT_GATE].contains(&name) {
-        return Err(Refusal::invalid(at("name"), format!("{name:?} is the name of one of the daemon's own gates")));
+    if OWN_GATES.contains(&name) {
+        return Err(Refusal::invalid(
+            at("name"),
+            format!("{name:?} is the name of one of the daemon's own gates"),
+        ));
     }
     if earlier.contains(&name) {
         return Err(Refusal::invalid(at("name"), format!("{name:?} is used twice")));

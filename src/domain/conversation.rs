@@ -3,8 +3,8 @@
 //! This fold is the only reader of a journal's meaning, so a fresh start and a resume are the same thing.
 
 use std::{
-hash::{DefaultHasher, Hash, Hasher},
-sync::Arc,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
 };
 
 use serde_json::Value;
@@ -160,7 +160,8 @@ impl Conversation {
 
     fn answer(&mut self, wait: WaitId, answer: &Answer) {
         for open in &mut self.step {
-            for slot in open.approval.iter_mut().chain(&mut open.wait).filter(|slot| slot.ids.contains(&wait)) {
+            for slot in open.approval.iter_mut().chain(&mut open.wait).filter(|slot| slot.ids.contains(&wait))
+            {
                 slot.answer = Some(answer.clone());
                 if let Answer::Approval { arguments: Some(edited), .. } = answer {
                     open.call.arguments.clone_from(edited);
@@ -176,9 +177,13 @@ impl Conversation {
     fn count_repeat(&mut self) {
         let mut hasher = DefaultHasher::new();
         for open in &self.step {
-            (&open.call.name, &open.call.arguments, open.result.as_ref().map(|result| &result.text)).hash(&mut hasher);
+            (&open.call.name, &open.call.arguments, open.result.as_ref().map(|result| &result.text))
+                .hash(&mut hasher);
         }
-        let is_polling = self.step.iter().any(|open| matches!(open.wait, Some(CallWait { answer: Some(Answer::Elapsed), .. })));
+        let is_polling = self
+            .step
+            .iter()
+            .any(|open| matches!(open.wait, Some(CallWait { answer: Some(Answer::Elapsed), .. })));
         let is_repeat = hasher.finish() == self.streak.0 && !is_polling;
         self.streak = (hasher.finish(), if is_repeat { self.streak.1 + 1 } else { 1 });
     }

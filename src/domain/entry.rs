@@ -40,7 +40,10 @@ pub(crate) enum Entry {
         answer: Answer,
     },
     /// The workspace as it is from here on, and the commit that its own work is measured from.
-    Snapshot { commit: Commit, base: Commit },
+    Snapshot {
+        commit: Commit,
+        base: Commit,
+    },
     /// All before this was copied from another task.
     Forked {
         task: TaskId,

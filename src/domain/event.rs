@@ -36,10 +36,18 @@ pub(crate) enum Happened {
     },
     GuidanceGiven,
     TaskEdited,
-    DependencyAdded { depends_on: TaskId },
-    DependencyRemoved { depends_on: TaskId },
-    SignalSent { name: String },
-    Completed { submission_id: SubmissionId },
+    DependencyAdded {
+        depends_on: TaskId,
+    },
+    DependencyRemoved {
+        depends_on: TaskId,
+    },
+    SignalSent {
+        name: String,
+    },
+    Completed {
+        submission_id: SubmissionId,
+    },
     ExecutionCreated,
     SliceEnded {
         outcome: SliceOutcome,

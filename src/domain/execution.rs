@@ -6,8 +6,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{
-    Effect, ExecutionId, ExecutionStatus, InvocationId, InvocationStatus, Reason, Refusal, Repo, SessionId, SliceOutcome,
-    TaskId, Usage, field,
+    Effect, ExecutionId, ExecutionStatus, InvocationId, InvocationStatus, Reason, Refusal, Repo, SessionId,
+    SliceOutcome, TaskId, Usage, field,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

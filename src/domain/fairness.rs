@@ -41,15 +41,25 @@ pub(crate) fn pick(mut candidates: Vec<Candidate>, mut load: Load, places: usize
     let mut picked = Vec::new();
     while picked.len() < places {
         let running = |project| load.by_project.get(&project).copied().unwrap_or_default();
-        let rank = |next: &Candidate| (running(next.project), Reverse(next.priority), load.last_served.get(&next.project).copied(), next.ready_at);
-        let fairest = queues.values_mut().filter(|queue| !queue.is_empty()).min_by_key(|queue| queue.last().map(rank));
+        let rank = |next: &Candidate| {
+            (
+                running(next.project),
+                Reverse(next.priority),
+                load.last_served.get(&next.project).copied(),
+                next.ready_at,
+            )
+        };
+        let fairest =
+            queues.values_mut().filter(|queue| !queue.is_empty()).min_by_key(|queue| queue.last().map(rank));
         let Some(next) = fairest.and_then(Vec::pop) else { break };
         let using = |limit: &ModelLimit| load.by_model.get(&limit.model).copied().unwrap_or_default();
         let is_held_back = next.project_limit.is_some_and(|limit| running(next.project) >= limit)
             || next.model_limit.as_ref().is_some_and(|limit| using(limit) >= limit.slices);
         if !is_held_back {
             *load.by_project.entry(next.project).or_default() += 1;
-            next.model_limit.into_iter().for_each(|limit| *load.by_model.entry(limit.model).or_default() += 1);
+            next.model_limit
+                .into_iter()
+                .for_each(|limit| *load.by_model.entry(limit.model).or_default() += 1);
             picked.push(next.id);
         }
     }

@@ -13,7 +13,8 @@ pub(crate) fn cycle(edges: &[(TaskId, TaskId)], task: TaskId, depends_on: TaskId
     let mut frontier = VecDeque::from([depends_on]);
     while let Some(here) = frontier.pop_front() {
         if here == task {
-            let mut path: Vec<_> = std::iter::successors(Some(task), |step| reached_from[step]).chain([task]).collect();
+            let mut path: Vec<_> =
+                std::iter::successors(Some(task), |step| reached_from[step]).chain([task]).collect();
             path.reverse();
             return Some(path);
         }

@@ -153,9 +153,16 @@ pub(crate) struct InboxItem {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Need {
-    Wait { wait_id: WaitId, kind: WaitKind },
-    Review { submission_id: SubmissionId },
+    Wait {
+        wait_id: WaitId,
+        kind: WaitKind,
+    },
+    Review {
+        submission_id: SubmissionId,
+    },
     /// The contract asks for a person's `complete`.
-    Completion { submission_id: SubmissionId },
+    Completion {
+        submission_id: SubmissionId,
+    },
     Blocked,
 }

@@ -1,23 +1,23 @@
 //! Ids, states, messages, journal entries and the rules between them. No I/O.
 
 mod actor;
+mod answer;
 mod budget;
 mod change;
 mod contract;
-pub(crate) mod fairness;
-pub(crate) mod graph;
-mod answer;
-mod delegation;
 mod conversation;
 mod decision;
+mod delegation;
 mod effect;
 mod entry;
 mod event;
 mod evidence;
 mod execution;
 mod fact;
+pub(crate) mod fairness;
 pub(crate) mod field;
 mod fork;
+pub(crate) mod graph;
 mod id;
 mod listing;
 mod message;
@@ -26,6 +26,7 @@ mod project;
 pub(crate) mod prompt;
 mod refusal;
 mod repo;
+mod report;
 pub(crate) mod rules;
 mod state;
 mod submission;
@@ -35,7 +36,8 @@ mod transcript;
 mod wait;
 
 pub(crate) use self::{
-    actor::*, answer::*, budget::*, change::*, contract::*, delegation::*, conversation::*, decision::*, evidence::*, fact::*, effect::*, entry::*, event::*, execution::*, fork::*, id::*,
-    listing::*, message::*, problem::*, project::*, refusal::*, repo::*, state::*, submission::*, task::*,
+    actor::*, answer::*, budget::*, change::*, contract::*, conversation::*, decision::*, delegation::*,
+    effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, fork::*, id::*, listing::*,
+    message::*, problem::*, project::*, refusal::*, repo::*, report::*, state::*, submission::*, task::*,
     transcript::*, wait::*,
 };

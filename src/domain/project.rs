@@ -31,10 +31,9 @@ pub(crate) struct ProjectSettings {
 impl ProjectSettings {
     pub(crate) fn validate(&self) -> Result<(), Refusal> {
         if self.concurrency.is_some_and(|limit| limit < 1) {
-return Err(Refusal::invalid("concurrency", "must be at least 1"));
-}
+            return Err(Refusal::invalid("concurrency", "must be at least 1"));
+        }
         self.repo.as_ref().map_or(Ok(()), Repo::validate)?;
         self.contract.as_ref().map_or(Ok(()), Contract::validate)
     }
 }
-

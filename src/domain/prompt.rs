@@ -38,7 +38,13 @@ pub(crate) fn taken_up(goal: &str) -> Entry {
 }
 
 /// `origin` names the task or the branch, and `summary` is its own account of the work.
-pub(crate) fn merged(source: MergeSource, origin: &str, summary: &str, files: &[String], conflicts: &[String]) -> Entry {
+pub(crate) fn merged(
+    source: MergeSource,
+    origin: &str,
+    summary: &str,
+    files: &[String],
+    conflicts: &[String],
+) -> Entry {
     let whose = match source {
         MergeSource::Dependency => format!("task {origin}, which yours depends on,"),
         MergeSource::Child => format!("your subtask {origin}"),
@@ -59,8 +65,13 @@ pub(crate) fn merged(source: MergeSource, origin: &str, summary: &str, files: &[
 /// How the tasks stand that an agent waited for.
 pub(crate) fn task_news(tasks: &[TaskBrief]) -> String {
     let line = |task: &TaskBrief| {
-        let reason = task.reason.as_ref().map(|reason| format!(": {}", head_and_tail(&reason.message, LIST_BYTES / 4)));
+        let reason = task
+            .reason
+            .as_ref()
+            .map(|reason| format!(": {}", head_and_tail(&reason.message, LIST_BYTES / 4)));
         format!("- {} {:?} is {}{}\n", task.id, task.title, task.status, reason.unwrap_or_default())
     };
-    format!(include_str!("prompts/task_news.md"), tasks = tasks.iter().map(line).collect::<String>()).trim_end().to_owned()
+    format!(include_str!("prompts/task_news.md"), tasks = tasks.iter().map(line).collect::<String>())
+        .trim_end()
+        .to_owned()
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Contract, GateKind, GateStatus, Refusal, SubmissionStatus, TaskStatus, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum TaskCommand {
     Start,
     Guide,
@@ -72,9 +73,11 @@ pub(crate) fn may_review(status: SubmissionStatus, verdict: Verdict) -> Result<(
     match (status, verdict) {
         (AwaitingReview, _) | (Checking | AwaitingCompletion, Verdict::ChangesRequested) => Ok(()),
         (Checking, Verdict::Approved) => Err(Refusal::wrong_state("submission", status, "be approved yet")),
-        (AwaitingCompletion | Delivering | Accepted | ChecksFailed | ChangesRequested | Conflicted | Withdrawn, _) => {
-            Err(Refusal::wrong_state("submission", status, "be reviewed"))
-        }
+        (
+            AwaitingCompletion | Delivering | Accepted | ChecksFailed | ChangesRequested | Conflicted
+            | Withdrawn,
+            _,
+        ) => Err(Refusal::wrong_state("submission", status, "be reviewed")),
     }
 }
 
@@ -106,7 +109,11 @@ pub(crate) enum Judgement {
 
 pub(crate) fn judge(contract: &Contract, standing: Standing<'_>) -> Judgement {
     let any = |wanted| standing.gates.iter().any(|(_, status)| *status == wanted);
-    let is_open = |wanted| standing.gates.iter().any(|(kind, status)| *kind == wanted && matches!(status, GateStatus::Pending | GateStatus::Running));
+    let is_open = |wanted| {
+        standing.gates.iter().any(|(kind, status)| {
+            *kind == wanted && matches!(status, GateStatus::Pending | GateStatus::Running)
+        })
+    };
     let breaks_a_rule = standing.gates.contains(&(GateKind::Rule, GateStatus::Failed));
     if is_open(GateKind::Command) && !breaks_a_rule {
         Judgement::RunChecks

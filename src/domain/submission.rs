@@ -1,13 +1,14 @@
 //! An agent's claim that a commit is ready, and what the daemon and people made of it.
 
+use super::{Flag, text::counted};
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    ChangedFile, Commit, EvidenceId, ExecutionId, FlaggedFile, GateKind, GateStatus, Producer, Refusal, ReviewId, SubmissionId,
-    SubmissionStatus, TaskId, Verdict, field,
+    ChangedFile, Commit, EvidenceId, ExecutionId, FlaggedFile, GateKind, GateStatus, Producer, Refusal,
+    ReviewId, SubmissionId, SubmissionStatus, TaskId, Verdict, field,
 };
 
 // The comments below are what a model reads about the submission tool's arguments.
@@ -53,6 +54,25 @@ pub(crate) struct Submission {
     pub(crate) reviews: Vec<Review>,
     pub(crate) completed_by: Option<String>,
     pub(crate) created_at: DateTime<Utc>,
+}
+
+impl Submission {
+    /// As in "2 files, +10 -3".
+    pub(crate) fn size(&self) -> String {
+        if self.files.is_empty() {
+            return "no files changed".to_owned();
+        }
+        let added: u64 = self.files.iter().filter_map(|file| file.added).sum();
+        let removed: u64 = self.files.iter().filter_map(|file| file.removed).sum();
+        format!("{}, +{added} -{removed}", counted(self.files.len(), "file"))
+    }
+
+    pub(crate) fn flag_of(&self, file: &ChangedFile) -> Option<Flag> {
+        let is_it = |flagged: &&FlaggedFile| {
+            flagged.path == file.path || Some(&flagged.path) == file.renamed_from.as_ref()
+        };
+        self.flagged.iter().find(is_it).map(|flagged| flagged.flag)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Budget, Check, Contract, ExecutionId, Reason, Refusal, Repo, SessionId, SubmissionId, TaskId, TaskStatus, Usage, field,
-    contract::validate_checks, short, text::headline,
+    Budget, Check, Contract, ExecutionId, Reason, Refusal, Repo, SessionId, SubmissionId, TaskId, TaskStatus,
+    Usage, contract::validate_checks, field, short, text::headline,
 };
 
 pub(crate) const DEFAULT_AGENT: &str = "default";

@@ -13,6 +13,10 @@ pub(crate) fn head_and_tail(text: &str, max_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{head}\n[... {omitted} bytes omitted ...]\n{tail}"))
 }
 
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The first line of `text` that is not blank, in at most `max_chars` characters.
 pub(crate) fn headline(text: &str, max_chars: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty());

@@ -35,15 +35,29 @@ pub(crate) enum WaitRequest {
     /// This call began and its result is lost. What happened?
     Reconciliation(CallQuestion),
     /// The agent asks a person.
-    Question { question: String },
-    Signal { name: String },
+    Question {
+        question: String,
+    },
+    Signal {
+        name: String,
+    },
     /// A command is still running.
-    Process { process: InvocationId, command: String },
+    Process {
+        process: InvocationId,
+        command: String,
+    },
     /// Until all of these have ended, or one is BLOCKED or CANCELLED.
-    Tasks { tasks: Vec<TaskId> },
-    Timer { seconds: u32 },
+    Tasks {
+        tasks: Vec<TaskId>,
+    },
+    Timer {
+        seconds: u32,
+    },
     /// The model's provider is down or limits our rate.
-    Retry { cause: String, seconds: u32 },
+    Retry {
+        cause: String,
+        seconds: u32,
+    },
     Budget(Shortfall),
     Pause,
 }
@@ -65,7 +79,8 @@ pub(crate) struct CallQuestion {
 
 /// A call in one line: the tool, and the argument that says most about it.
 pub(crate) fn call_line(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "pattern", "path", "summary", "action"].iter().find_map(|name| arguments[name].as_str());
+    let main =
+        ["command", "pattern", "path", "summary", "action"].iter().find_map(|name| arguments[name].as_str());
     let text = main.map_or_else(|| arguments.to_string(), str::to_owned);
     headline(&format!("{tool} {}", text.trim().replace('\n', " ⏎ ")), 120)
 }
@@ -111,23 +126,41 @@ impl WaitRequest {
 
     /// What its deadline means: the very thing that it waits for, or the end of its chance.
     pub(crate) fn answer_at_deadline(&self) -> Answer {
-        if matches!(self, Self::Timer { .. } | Self::Retry { .. } | Self::Budget(_)) { Answer::Elapsed } else { Answer::Expired }
+        if matches!(self, Self::Timer { .. } | Self::Retry { .. } | Self::Budget(_)) {
+            Answer::Elapsed
+        } else {
+            Answer::Expired
+        }
     }
 
     pub(crate) fn reason(&self) -> Reason {
         let time = |seconds: &u32| humantime::format_duration(Duration::from_secs((*seconds).into()));
         let (code, message) = match self {
-            Self::Approval(call) => (ReasonCode::Approval, format!("Needs approval: {}", call_line(&call.tool, &call.arguments))),
-            Self::Reconciliation(call) => {
-                (ReasonCode::Reconciliation, format!("The result of this call is unknown: {}", call_line(&call.tool, &call.arguments)))
+            Self::Approval(call) => {
+                (ReasonCode::Approval, format!("Needs approval: {}", call_line(&call.tool, &call.arguments)))
             }
-            Self::Question { question } => (ReasonCode::Question, format!("The agent asks: {}", headline(question, 200))),
+            Self::Reconciliation(call) => (
+                ReasonCode::Reconciliation,
+                format!("The result of this call is unknown: {}", call_line(&call.tool, &call.arguments)),
+            ),
+            Self::Question { question } => {
+                (ReasonCode::Question, format!("The agent asks: {}", headline(question, 200)))
+            }
             Self::Signal { name } => (ReasonCode::Signal, format!("Waiting for the signal {name:?}.")),
-            Self::Process { command, .. } => (ReasonCode::Process, format!("Waiting for a command: {}", headline(command, 120))),
-            Self::Tasks { tasks } if tasks.len() == 1 => (ReasonCode::Subtasks, "Waiting for another task.".to_owned()),
-            Self::Tasks { tasks } => (ReasonCode::Subtasks, format!("Waiting for {} other tasks.", tasks.len())),
+            Self::Process { command, .. } => {
+                (ReasonCode::Process, format!("Waiting for a command: {}", headline(command, 120)))
+            }
+            Self::Tasks { tasks } if tasks.len() == 1 => {
+                (ReasonCode::Subtasks, "Waiting for another task.".to_owned())
+            }
+            Self::Tasks { tasks } => {
+                (ReasonCode::Subtasks, format!("Waiting for {} other tasks.", tasks.len()))
+            }
             Self::Timer { seconds } => (ReasonCode::Timer, format!("Sleeping for {}.", time(seconds))),
-            Self::Retry { cause, seconds } => (ReasonCode::ModelUnavailable, format!("Asking the model again after {}: {cause}", time(seconds))),
+            Self::Retry { cause, seconds } => (
+                ReasonCode::ModelUnavailable,
+                format!("Asking the model again after {}: {cause}", time(seconds)),
+            ),
             Self::Budget(shortfall) => (ReasonCode::Budget, shortfall.describe()),
             Self::Pause => (ReasonCode::Paused, "It is paused.".to_owned()),
         };

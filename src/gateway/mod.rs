@@ -20,9 +20,19 @@ use crate::{
 };
 
 /// The ledger's tools for one slice. `process_output` is the tool that describes a background process.
-pub(crate) fn tools(ledger: &Ledger, lease: &Lease, process_output: Arc<dyn Tool>, files: FileReader, end_slice: &CancellationToken) -> Vec<Arc<dyn Tool>> {
+pub(crate) fn tools(
+    ledger: &Ledger,
+    lease: &Lease,
+    process_output: Arc<dyn Tool>,
+    files: FileReader,
+    end_slice: &CancellationToken,
+) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![
-        Arc::new(tasks::ManageTasks { ledger: ledger.clone(), lease: lease.clone(), end_slice: end_slice.clone() }),
+        Arc::new(tasks::ManageTasks {
+            ledger: ledger.clone(),
+            lease: lease.clone(),
+            end_slice: end_slice.clone(),
+        }),
         Arc::new(wait::Wait { ledger: ledger.clone(), lease: lease.clone(), process_output }),
         Arc::new(context::GetContext { ledger: ledger.clone(), lease: lease.clone() }),
         Arc::new(fact::RecordFact { ledger: ledger.clone(), lease: lease.clone() }),

@@ -71,24 +71,36 @@ struct Arguments {
 }
 
 pub(super) fn task_ids(field: &str, texts: &[String]) -> Result<Vec<TaskId>, ToolError> {
-    let parse = |text: &String| text.trim().parse().map_err(|_| ToolError::Invalid(format!("`{field}` needs whole task ids, not {text:?}")));
+    let parse = |text: &String| {
+        text.trim()
+            .parse()
+            .map_err(|_| ToolError::Invalid(format!("`{field}` needs whole task ids, not {text:?}")))
+    };
     texts.iter().map(parse).collect()
 }
 
 #[async_trait]
 impl Tool for ManageTasks {
     fn definition(&self) -> &Definition {
-        static DEFINITION: LazyLock<Definition> =
-            LazyLock::new(|| Definition::of::<Arguments>(TASK_TOOL, include_str!("descriptions/task_manage.md")));
+        static DEFINITION: LazyLock<Definition> = LazyLock::new(|| {
+            Definition::of::<Arguments>(TASK_TOOL, include_str!("descriptions/task_manage.md"))
+        });
         &DEFINITION
     }
 
     async fn run(&self, call: InvocationId, given: &Value) -> Result<ToolOutcome, ToolError> {
         let (Self { ledger, lease, .. }, arguments) = (self, parse::<Arguments>(given)?);
         let own = arguments.action.arguments();
-        let mut names = given.as_object().into_iter().flatten().filter(|(name, value)| *name != "action" && !value.is_null());
+        let mut names = given
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, value)| *name != "action" && !value.is_null());
         if let Some((stray, _)) = names.find(|(name, _)| !own.contains(&name.as_str())) {
-            return Err(ToolError::Invalid(format!("`{stray}` does not go with this action, which takes: {}", own.join(", "))));
+            return Err(ToolError::Invalid(format!(
+                "`{stray}` does not go with this action, which takes: {}",
+                own.join(", ")
+            )));
         }
         let required = |name: &str| ToolError::Invalid(format!("this action needs `{name}`"));
         let target = task_ids("task", arguments.task.as_slice())?.pop();
@@ -107,22 +119,43 @@ impl Tool for ManageTasks {
                 self.describe(created.first().copied()).await?
             }
             Action::Split => {
-                let subtasks = arguments.subtasks.filter(|subtasks| !subtasks.is_empty()).ok_or_else(|| required("subtasks"))?;
+                let subtasks = arguments
+                    .subtasks
+                    .filter(|subtasks| !subtasks.is_empty())
+                    .ok_or_else(|| required("subtasks"))?;
                 ledger.own_task(lease).await?.ok_or_else(no_task)?;
                 let ids = ledger.delegate(lease, call, &subtasks, false).await?;
                 json!({"subtasks": ids.iter().zip(&subtasks).map(|(id, task)| json!({"id": id, "title": task.title()})).collect::<Vec<_>>()})
             }
             Action::Update => {
-                let update = TaskUpdate { title: arguments.title, guidance: arguments.guidance, cancel: arguments.cancel == Some(true) };
-                brief(&ledger.task(&lease.actor(), ledger.update_as_agent(lease, call, target, &update).await?).await?)
+                let update = TaskUpdate {
+                    title: arguments.title,
+                    guidance: arguments.guidance,
+                    cancel: arguments.cancel == Some(true),
+                };
+                brief(
+                    &ledger
+                        .task(&lease.actor(), ledger.update_as_agent(lease, call, target, &update).await?)
+                        .await?,
+                )
             }
             Action::AddDependency => {
-                let depends_on = task_ids("depends_on", &arguments.depends_on.ok_or_else(|| required("depends_on"))?)?;
-                brief(&ledger.task(&lease.actor(), ledger.depend_as_agent(lease, target, &depends_on).await?).await?)
+                let depends_on =
+                    task_ids("depends_on", &arguments.depends_on.ok_or_else(|| required("depends_on"))?)?;
+                brief(
+                    &ledger
+                        .task(&lease.actor(), ledger.depend_as_agent(lease, target, &depends_on).await?)
+                        .await?,
+                )
             }
             Action::Get => self.describe(target).await?,
             Action::List => {
-                let query = TaskQuery { parent: target, limit: Some(30), cursor: arguments.cursor, ..TaskQuery::default() };
+                let query = TaskQuery {
+                    parent: target,
+                    limit: Some(30),
+                    cursor: arguments.cursor,
+                    ..TaskQuery::default()
+                };
                 let page = ledger.tasks(&lease.actor(), &query).await?;
                 json!({"tasks": page.items.iter().map(brief).collect::<Vec<_>>(), "next_cursor": page.next_cursor})
             }
@@ -154,7 +187,8 @@ impl ManageTasks {
         shown["review"] = task.contract.review.into();
         shown["depends_on"] = task.depends_on.iter().take(50).map(ToString::to_string).collect();
         if let Some(submission) = task.submission_id {
-            shown["summary"] = head_and_tail(&ledger.submission(&actor, submission).await?.summary, TEXT_BYTES).into();
+            shown["summary"] =
+                head_and_tail(&ledger.submission(&actor, submission).await?.summary, TEXT_BYTES).into();
         }
         Ok(shown)
     }

@@ -41,8 +41,9 @@ struct Arguments {
 #[async_trait]
 impl Tool for Wait {
     fn definition(&self) -> &Definition {
-        static DEFINITION: LazyLock<Definition> =
-            LazyLock::new(|| Definition::of::<Arguments>("harness_wait", include_str!("descriptions/wait.md")));
+        static DEFINITION: LazyLock<Definition> = LazyLock::new(|| {
+            Definition::of::<Arguments>("harness_wait", include_str!("descriptions/wait.md"))
+        });
         &DEFINITION
     }
 
@@ -66,25 +67,43 @@ impl Tool for Wait {
         }
         if let Some(name) = signal {
             field::line("signal", &name).map_err(LedgerError::from)?;
-            self.ledger.own_task(&self.lease).await?.ok_or_else(|| invalid("signals are sent to a task, and you have none"))?;
+            self.ledger
+                .own_task(&self.lease)
+                .await?
+                .ok_or_else(|| invalid("signals are sent to a task, and you have none"))?;
             requests.push(WaitRequest::Signal { name });
         }
         requests.extend(seconds.map(|seconds| WaitRequest::Timer { seconds: seconds.get() }));
         if requests.is_empty() {
-            return Err(invalid("say what to wait for: `process`, `tasks`, `question`, `signal` or `seconds`"));
+            return Err(invalid(
+                "say what to wait for: `process`, `tasks`, `question`, `signal` or `seconds`",
+            ));
         }
         Ok(ToolOutcome::Wait(requests))
     }
 
-    async fn resume(&self, id: InvocationId, arguments: &Value, answer: &Answer) -> Result<ToolOutcome, ToolError> {
+    async fn resume(
+        &self,
+        id: InvocationId,
+        arguments: &Value,
+        answer: &Answer,
+    ) -> Result<ToolOutcome, ToolError> {
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         Ok(ToolOutcome::success(match answer {
-            Answer::Process => return self.process_output.run(id, &json!({"process": arguments["process"]})).await,
+            Answer::Process => {
+                return self.process_output.run(id, &json!({"process": arguments["process"]})).await;
+            }
             Answer::Tasks { tasks } => prompt::task_news(tasks),
             Answer::Signal { name, value } => format!("The signal {name:?} came, with the value: {value}"),
             Answer::Value { value } => format!("A person answered: {}", plain(value)),
-            _ if arguments.as_object().is_some_and(|given| given.values().filter(|value| !value.is_null()).count() > 1) => {
-                format!("Timed out: {} seconds passed, and nothing that you waited for came.", arguments["seconds"])
+            _ if arguments
+                .as_object()
+                .is_some_and(|given| given.values().filter(|value| !value.is_null()).count() > 1) =>
+            {
+                format!(
+                    "Timed out: {} seconds passed, and nothing that you waited for came.",
+                    arguments["seconds"]
+                )
             }
             _ => format!("{} seconds have passed.", arguments["seconds"]),
         }))

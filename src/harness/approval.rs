@@ -39,7 +39,9 @@ impl Middleware for Approval {
                 Ok(ToolStep::Waiting)
             }
             Standing::Asked => Ok(ToolStep::Waiting),
-            Standing::Expired => Ok(ToolStep::ended(include_str!("prompts/approval_expired.md").trim_end(), true)),
+            Standing::Expired => {
+                Ok(ToolStep::ended(include_str!("prompts/approval_expired.md").trim_end(), true))
+            }
             Standing::Denied(comment) => {
                 let text = format!(
                     include_str!("prompts/denied.md"),
@@ -61,8 +63,12 @@ impl Approval {
         match open.approval.as_ref().map(|wait| &wait.answer) {
             Some(None) => Standing::Asked,
             Some(Some(Answer::Approval { approved: true, arguments, comment, .. })) => {
-                let edit = arguments.iter().map(|edited| format!("\n\nThe person who approved this call changed its arguments to: {edited}"));
-                let comment = comment.iter().map(|comment| format!("\n\nThe person who approved this call said: {comment}"));
+                let edit = arguments.iter().map(|edited| {
+                    format!("\n\nThe person who approved this call changed its arguments to: {edited}")
+                });
+                let comment = comment
+                    .iter()
+                    .map(|comment| format!("\n\nThe person who approved this call said: {comment}"));
                 Standing::Approved(edit.chain(comment).collect())
             }
             Some(Some(Answer::Approval { comment, .. })) => Standing::Denied(comment.clone()),
@@ -70,12 +76,15 @@ impl Approval {
             None if open.attempt.is_some() || open.wait.is_some() || conversation.is_granted(call) => {
                 Standing::Free
             }
-            None => match contract.asks_about(call).or_else(|| self.0.asks(&call.name, &call.arguments, tool.risk(&call.arguments))) {
+            None => match contract
+                .asks_about(call)
+                .or_else(|| self.0.asks(&call.name, &call.arguments, tool.risk(&call.arguments)))
+            {
                 Some(reason) => Standing::Unasked(WaitRequest::Approval(CallQuestion {
-parameters: Some(tool.definition().spec.parameters.clone()),
-timeout_seconds: contract.approval_timeout_seconds,
-..open.question(call.id, &reason)
-})),
+                    parameters: Some(tool.definition().spec.parameters.clone()),
+                    timeout_seconds: contract.approval_timeout_seconds,
+                    ..open.question(call.id, &reason)
+                })),
                 None => Standing::Free,
             },
         }

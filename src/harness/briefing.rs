@@ -24,7 +24,8 @@ impl Middleware for Briefing {
             let protected = &inner.slice.contract.protected_paths;
             if !protected.is_empty() {
                 prompt += "\n\n";
-                prompt += format!(include_str!("prompts/protected.md"), paths = protected.join(", ")).trim_end();
+                prompt +=
+                    format!(include_str!("prompts/protected.md"), paths = protected.join(", ")).trim_end();
             }
         }
         Ok(prompt)

@@ -30,10 +30,15 @@ impl Middleware for LoopGuard {
         let repeats = {
             let conversation = journal.conversation();
             // Once anything has been said after the last step, that step has been dealt with.
-            if matches!(conversation.messages().last(), Some(Message::Results(_))) { conversation.repeats() } else { 0 }
+            if matches!(conversation.messages().last(), Some(Message::Results(_))) {
+                conversation.repeats()
+            } else {
+                0
+            }
         };
         if repeats > 0 && self.stop > 0 && repeats >= self.stop {
-            let message = format!("The agent made the same calls and got the same results {repeats} times in a row.");
+            let message =
+                format!("The agent made the same calls and got the same results {repeats} times in a row.");
             return Err(Halt::Failed(ReasonCode::Looping.because(message)));
         }
         if repeats > 0 && repeats == self.warn {

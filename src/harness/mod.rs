@@ -4,8 +4,8 @@ mod approval;
 mod briefing;
 mod budget;
 mod cut_off;
-mod loop_guard;
 mod invoke;
+mod loop_guard;
 mod middleware;
 #[cfg(test)]
 mod tests;
@@ -16,7 +16,10 @@ use std::{sync::Arc, time::Instant};
 use async_trait::async_trait;
 use futures::future::join_all;
 
-pub(crate) use self::{loop_guard::LoopGuard, middleware::{Layers, Middleware, Step, ToolStep, ToolUse}};
+pub(crate) use self::{
+    loop_guard::LoopGuard,
+    middleware::{Layers, Middleware, Step, ToolStep, ToolUse},
+};
 use crate::{
     domain::{Entry, Next, ReasonCode, Reply, ToolCall},
     model::{Model, ModelError, Observer, Request},
@@ -32,15 +35,20 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn new(model: Arc<dyn Model>, system_prompt: Option<&str>, approval: ApprovalPolicy, loop_guard: LoopGuard) -> Self {
+    pub(crate) fn new(
+        model: Arc<dyn Model>,
+        system_prompt: Option<&str>,
+        approval: ApprovalPolicy,
+        loop_guard: LoopGuard,
+    ) -> Self {
         Self {
             model,
             system_prompt: system_prompt.unwrap_or(include_str!("prompts/system.md")).trim().to_owned(),
             middleware: vec![
                 Arc::new(cut_off::CutOff),
                 Arc::new(loop_guard),
-Arc::new(budget::Budget),
-Arc::new(briefing::Briefing),
+                Arc::new(budget::Budget),
+                Arc::new(briefing::Briefing),
                 Arc::new(validation::Validation),
                 Arc::new(approval::Approval(approval)),
             ],

@@ -31,8 +31,8 @@ impl Journal for InMemory {
     }
 
     async fn check_budget(&self) -> Result<(), Halt> {
-Ok(())
-}
+        Ok(())
+    }
 
     fn show(&self, _: &str) {}
 }
@@ -98,7 +98,8 @@ async fn each_hook_wraps_the_next_like_an_onion() {
         script: Some(script.path().into()),
         ..ModelSettings::from_shorthand("scripted:demo").unwrap()
     };
-    let mut agent = Agent::new(model::connect(&settings).unwrap(), None, ApprovalPolicy::default(), LoopGuard::default());
+    let mut agent =
+        Agent::new(model::connect(&settings).unwrap(), None, ApprovalPolicy::default(), LoopGuard::default());
     let trace = Arc::new(Mutex::default());
     agent
         .middleware

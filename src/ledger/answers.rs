@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{Caller, Ledger, Result, codec::to_json, executions::LockedExecution, tasks::LockedTask, tx::Tx};
 use crate::domain::{
-    Actor, Answer, Duty, Happened, InvocationStatus, NewAnswer, Power, Reconciled, Refusal, Task, TaskId, Wait,
-    WaitId, WaitRequest, field,
+    Actor, Answer, Duty, Happened, InvocationStatus, NewAnswer, Power, Reconciled, Refusal, Task, TaskId,
+    Wait, WaitId, WaitRequest, field,
     rules::{TaskCommand, task_move},
 };
 
@@ -21,7 +21,8 @@ impl Ledger {
         let found = sqlx::query!("select project_id, execution_id, request from waits where id = $1", id.0);
         let found = found.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("wait"))?;
         actor.sees(found.project_id, "wait")?;
-        actor.require(found.request.power(), &format!("answer this wait of kind {}", found.request.kind()))?;
+        actor
+            .require(found.request.power(), &format!("answer this wait of kind {}", found.request.kind()))?;
         let answer = new.to(&found.request)?;
         if tx.seen_before(caller, found.project_id, id.0).await?.is_none() {
             let (mut task, execution) = tx.lock_with_task(found.execution_id).await?;
@@ -31,9 +32,13 @@ impl Ledger {
                     tx.answer(task.as_mut(), &execution, &wait, answer).await?;
                 }
                 None => {
-                    let now = sqlx::query!("select status, answer from waits where id = $1", id.0).fetch_one(&mut *tx.db).await?;
+                    let now = sqlx::query!("select status, answer from waits where id = $1", id.0)
+                        .fetch_one(&mut *tx.db)
+                        .await?;
                     if !now.answer.is_some_and(|earlier| earlier.agrees_with(&answer)) {
-                        return Err(Refusal::wrong_state("wait", now.status, "take a different answer").into());
+                        return Err(
+                            Refusal::wrong_state("wait", now.status, "take a different answer").into()
+                        );
                     }
                 }
             }
@@ -46,7 +51,13 @@ impl Ledger {
     }
 
     /// Answers the task's wait for this signal, or keeps it for the next one.
-    pub(crate) async fn signal(&self, caller: &Caller, id: TaskId, name: &str, value: &Value) -> Result<Task> {
+    pub(crate) async fn signal(
+        &self,
+        caller: &Caller,
+        id: TaskId,
+        name: &str,
+        value: &Value,
+    ) -> Result<Task> {
         let actor = &caller.actor;
         actor.require(Power::Steer, "signal a task")?;
         field::line("name", name)?;
@@ -94,25 +105,40 @@ impl Tx<'_> {
             (WaitRequest::Reconciliation(call), Answer::Reconciliation { outcome, .. }) => {
                 match task {
                     Some(task) => task.contract.entitle(actor, Duty::Reconcile)?,
-                    None => self.project_contract(execution.project_id).await?.unwrap_or_default().entitle(actor, Duty::Reconcile)?,
+                    None => self
+                        .project_contract(execution.project_id)
+                        .await?
+                        .unwrap_or_default()
+                        .entitle(actor, Duty::Reconcile)?,
                 }
                 let status = match outcome {
                     Reconciled::Retry if execution.status.is_finished() => {
-                        return Err(Refusal::wrong_state("execution", execution.status, "run the call again").into());
+                        return Err(Refusal::wrong_state(
+                            "execution",
+                            execution.status,
+                            "run the call again",
+                        )
+                        .into());
                     }
                     Reconciled::Succeeded => InvocationStatus::Succeeded,
                     Reconciled::Failed | Reconciled::Retry => InvocationStatus::Failed,
                 };
                 self.settle_invocation(call.invocation_id, status).await
             }
-            (WaitRequest::Budget(shortfall), Answer::TopUp { added }) => self.top_up(execution, shortfall.daily, *added).await,
+            (WaitRequest::Budget(shortfall), Answer::TopUp { added }) => {
+                self.top_up(execution, shortfall.daily, *added).await
+            }
             _ => Ok(()),
         }
     }
 
     /// Answers the execution's wait for a signal with the oldest that is kept for it, if there are both.
     /// Sending a signal and opening such a wait both end with this, under the execution's lock.
-    pub(super) async fn take_signal(&mut self, task: Option<&mut LockedTask>, execution: &LockedExecution) -> Result<bool> {
+    pub(super) async fn take_signal(
+        &mut self,
+        task: Option<&mut LockedTask>,
+        execution: &LockedExecution,
+    ) -> Result<bool> {
         for wait in self.open_waits(execution.id).await? {
             let WaitRequest::Signal { name } = &wait.request else { continue };
             let kept = sqlx::query!(
@@ -121,8 +147,11 @@ impl Tx<'_> {
                 name,
             );
             if let Some(kept) = kept.fetch_optional(&mut *self.db).await? {
-                self.answer(task, execution, &wait, Answer::Signal { name: name.clone(), value: kept.value }).await?;
-                sqlx::query!("update waits set answered_by = $2 where id = $1", wait.id.0, kept.sent_by).execute(&mut *self.db).await?;
+                self.answer(task, execution, &wait, Answer::Signal { name: name.clone(), value: kept.value })
+                    .await?;
+                sqlx::query!("update waits set answered_by = $2 where id = $1", wait.id.0, kept.sent_by)
+                    .execute(&mut *self.db)
+                    .await?;
                 return Ok(true);
             }
         }
@@ -130,9 +159,17 @@ impl Tx<'_> {
     }
 
     /// Text from a person answers the question that the agent has open. False if it has none.
-    pub(super) async fn answer_question(&mut self, task: Option<&mut LockedTask>, execution: &LockedExecution, text: &str) -> Result<bool> {
+    pub(super) async fn answer_question(
+        &mut self,
+        task: Option<&mut LockedTask>,
+        execution: &LockedExecution,
+        text: &str,
+    ) -> Result<bool> {
         let waits = self.open_waits(execution.id).await?;
-        let Some(question) = waits.iter().find(|wait| matches!(wait.request, WaitRequest::Question { .. })) else { return Ok(false) };
+        let Some(question) = waits.iter().find(|wait| matches!(wait.request, WaitRequest::Question { .. }))
+        else {
+            return Ok(false);
+        };
         self.answer(task, execution, question, Answer::Value { value: text.into() }).await?;
         Ok(true)
     }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::{AppliedMerge, waits::OpenWait,
-    Lease, Ledger, LedgerError, Live, Result, StoredPack,
+use super::{
+    AppliedMerge, Lease, Ledger, LedgerError, Live, Result, StoredPack,
     group_commit::{self, Rows, Written},
+    waits::OpenWait,
 };
-use crate::domain::{Commit, 
-    Conversation, Effect, Entry, InvocationId, InvocationStatus, ToolCall, WaitRequest,
+use crate::domain::{
+    Commit, Conversation, Effect, Entry, InvocationId, InvocationStatus, ToolCall, WaitRequest,
 };
 
 /// Entries to commit together. Writing one twice stores it once.
@@ -35,12 +36,19 @@ enum Change {
 
 impl Append {
     /// `conversation` is the journal up to position `after`, and `active` the time worked since then.
-    pub(crate) fn new(lease: &Lease, conversation: &Conversation, after: i32, entries: &[Entry], active: Duration) -> Self {
+    pub(crate) fn new(
+        lease: &Lease,
+        conversation: &Conversation,
+        after: i32,
+        entries: &[Entry],
+        active: Duration,
+    ) -> Self {
         let changes = entries.iter().filter_map(|entry| change(conversation, entry)).collect();
         Self {
             rows: Rows::new(lease, after + 1, entries, active),
             changes,
-            pack: None, merge: None,
+            pack: None,
+            merge: None,
             folder: String::new(),
             has_processes: None,
         }
@@ -63,9 +71,17 @@ fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
             let status = if end.is_error { InvocationStatus::Failed } else { InvocationStatus::Succeeded };
             Change::Settle { invocation: attempt.invocation, status }
         }),
-        Entry::WaitOpened { call, wait, request } => Some(Change::OpenWait(OpenWait { id: *wait, call_id: Some(*call), request: request.clone() })),
-        Entry::Snapshot { commit, base } => Some(Change::MoveHead { head: commit.clone(), base: base.clone() }),
-        Entry::Input { .. } | Entry::Reply(_) | Entry::WaitAnswered { .. } | Entry::Forked { .. } | Entry::Notice { .. } => None,
+        Entry::WaitOpened { call, wait, request } => {
+            Some(Change::OpenWait(OpenWait { id: *wait, call_id: Some(*call), request: request.clone() }))
+        }
+        Entry::Snapshot { commit, base } => {
+            Some(Change::MoveHead { head: commit.clone(), base: base.clone() })
+        }
+        Entry::Input { .. }
+        | Entry::Reply(_)
+        | Entry::WaitAnswered { .. }
+        | Entry::Forked { .. }
+        | Entry::Notice { .. } => None,
     }
 }
 
@@ -120,7 +136,9 @@ impl Ledger {
                 }
             }
         }
-        let awaits_signal = |change: &Change| matches!(change, Change::OpenWait(OpenWait { request: WaitRequest::Signal { .. }, .. }));
+        let awaits_signal = |change: &Change| {
+            matches!(change, Change::OpenWait(OpenWait { request: WaitRequest::Signal { .. }, .. }))
+        };
         if append.changes.iter().any(awaits_signal) {
             let execution = tx.lock_execution(lease.execution).await?;
             has_mail |= tx.take_signal(None, &execution).await?;

@@ -4,7 +4,7 @@ use super::{
     Lease, Ledger, LedgerError, Result,
     tx::{Subject, Tx},
 };
-use crate::domain::{Actor, ProjectId, Refusal, Role, SessionId, TaskId};
+use crate::domain::{Actor, ProjectId, Refusal, SessionId, TaskId};
 
 /// The agent that holds a lease, as the ledger has it now.
 #[derive(Clone, Debug)]
@@ -20,14 +20,13 @@ impl Ledger {
     /// This takes no lock, so a write must still pass `lock_leased`.
     pub(crate) async fn holder(&self, lease: &Lease) -> Result<Holder> {
         let row = sqlx::query!(
-            r#"select 'agent:' || s.agent as "name!", e.task_id from executions e join sessions s on s.id = e.session_id
-               where e.id = $1 and e.fence = $2 and e.status = 'RUNNING'"#,
+            "select task_id from executions where id = $1 and fence = $2 and status = 'RUNNING'",
             lease.execution.0,
             lease.fence,
         );
         let row = row.fetch_optional(&self.pool).await?.ok_or(LedgerError::LeaseLost)?;
-        let actor = Actor { name: row.name, role: Role::Agent, project: Some(lease.project) };
-        Ok(Holder { actor, task: row.task_id, session: lease.session })
+
+        Ok(Holder { actor: lease.actor(), task: row.task_id, session: lease.session })
     }
 }
 

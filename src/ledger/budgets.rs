@@ -7,7 +7,9 @@ use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use super::{Lease, Ledger, Result, executions::LockedExecution, tx::Tx};
-use crate::domain::{Answer, Budget, Contract, ExecutionId, ProjectId, Shortfall, Spend, WaitId, WaitRequest};
+use crate::domain::{
+    Answer, Budget, Contract, ExecutionId, ProjectId, Shortfall, Spend, WaitId, WaitRequest,
+};
 
 /// Where an execution stands against its own budget and its project's.
 #[derive(Clone, Debug, Default)]
@@ -33,11 +35,15 @@ async fn funds(db: impl PgExecutor<'_>, execution: ExecutionId) -> Result<Funds>
     );
     let row = row.fetch_one(db).await?;
     let spend = |sums: Option<Vec<Option<i64>>>| {
-        let [steps, tokens, nano_usd, active_ms] = sums.and_then(|sums| <[_; 4]>::try_from(sums).ok()).unwrap_or_default().map(Option::unwrap_or_default);
+        let [steps, tokens, nano_usd, active_ms] = sums
+            .and_then(|sums| <[_; 4]>::try_from(sums).ok())
+            .unwrap_or_default()
+            .map(Option::unwrap_or_default);
         Spend { steps, tokens, nano_usd, active_ms }
     };
     let top_ups = row.top_ups.iter().filter_map(|added| serde_json::from_str(added).ok());
-    let daily = top_ups.fold(row.contract.and_then(|contract| contract.daily_budget).unwrap_or_default(), Budget::topped_up);
+    let daily = top_ups
+        .fold(row.contract.and_then(|contract| contract.daily_budget).unwrap_or_default(), Budget::topped_up);
     let own = row.limits.unwrap_or_default();
     Ok(Funds {
         shortfall: own.shortfall(spend(row.own), false).or(daily.shortfall(spend(row.today), true)),
@@ -52,11 +58,18 @@ impl Tx<'_> {
             return Ok(None);
         }
         let id = Uuid::now_v7();
-        sqlx::query!("insert into budgets (id, limits) values ($1, $2)", id, limits as _).execute(&mut *self.db).await?;
+        sqlx::query!("insert into budgets (id, limits) values ($1, $2)", id, limits as _)
+            .execute(&mut *self.db)
+            .await?;
         Ok(Some(id))
     }
 
-    pub(super) async fn top_up(&mut self, execution: &LockedExecution, daily: bool, added: Budget) -> Result<()> {
+    pub(super) async fn top_up(
+        &mut self,
+        execution: &LockedExecution,
+        daily: bool,
+        added: Budget,
+    ) -> Result<()> {
         if daily {
             sqlx::query!(
                 "insert into daily_top_ups (project_id, day, added) values ($1, (now() at time zone 'UTC')::date, $2)",
@@ -67,11 +80,18 @@ impl Tx<'_> {
             .await?;
             return Ok(());
         }
-        let budget = sqlx::query!("select id, limits from budgets where id = (select budget_id from executions where id = $1) for update", execution.id.0);
+        let budget = sqlx::query!(
+            "select id, limits from budgets where id = (select budget_id from executions where id = $1) for update",
+            execution.id.0
+        );
         let budget = budget.fetch_one(&mut *self.db).await?;
-        sqlx::query!("update budgets set limits = $2 where id = $1", budget.id, budget.limits.topped_up(added) as _)
-            .execute(&mut *self.db)
-            .await?;
+        sqlx::query!(
+            "update budgets set limits = $2 where id = $1",
+            budget.id,
+            budget.limits.topped_up(added) as _
+        )
+        .execute(&mut *self.db)
+        .await?;
         Ok(())
     }
 }
@@ -84,7 +104,10 @@ impl Ledger {
     /// Ends the project's BUDGET waits whose limit no longer holds them back. One that a crash makes
     /// this miss stays in the inbox, and goes with the next top-up.
     pub(super) async fn release_funded(&self, project: ProjectId) -> Result<()> {
-        let waits = sqlx::query!("select id, execution_id from waits where project_id = $1 and status = 'OPEN' and kind = 'BUDGET'", project.0);
+        let waits = sqlx::query!(
+            "select id, execution_id from waits where project_id = $1 and status = 'OPEN' and kind = 'BUDGET'",
+            project.0
+        );
         for wait in waits.fetch_all(&self.pool).await? {
             self.release_if_funded(wait.id, wait.execution_id).await?;
         }
@@ -92,7 +115,9 @@ impl Ledger {
     }
 
     pub(super) async fn release_if_funded(&self, wait: WaitId, execution: ExecutionId) -> Result<()> {
-        let request = sqlx::query_scalar!("select request from waits where id = $1", wait.0).fetch_one(&self.pool).await?;
+        let request = sqlx::query_scalar!("select request from waits where id = $1", wait.0)
+            .fetch_one(&self.pool)
+            .await?;
         let now = funds(&self.pool, execution).await?.shortfall;
         // Another limit may hold it now; then it wakes, and asks about that one.
         let is_same = |now: Shortfall| matches!(&request, WaitRequest::Budget(then) if (then.daily, &then.limit) == (now.daily, &now.limit));

@@ -38,7 +38,7 @@ pub(crate) struct Assignment {
     pub(crate) has_processes: bool,
     /// Workers that died holding it since it last made progress.
     pub(crate) crashes: i32,
-    /// Its last slice did not end in good order.
+    /// A slice has broken off since it last made progress.
     pub(crate) was_interrupted: bool,
     /// When the claim was sent.
     pub(crate) claimed: Instant,
@@ -76,7 +76,10 @@ impl Ledger {
         let candidates = self.candidates(worker, taking).await?;
         let Some(first) = candidates.first() else { return Ok(Vec::new()) };
         let is_contested = candidates.iter().any(|candidate| candidate.project != first.project);
-        let claimed = if candidates.iter().any(|candidate| candidate.project_limit.is_some() || candidate.model_limit.is_some()) {
+        let claimed = if candidates
+            .iter()
+            .any(|candidate| candidate.project_limit.is_some() || candidate.model_limit.is_some())
+        {
             let mut tx = self.begin().await?;
             sqlx::query!("select pg_advisory_xact_lock($1, 0)", LIMIT_LOCK).execute(&mut *tx.db).await?;
             let picked = fairness::pick(candidates, self.load(&mut *tx.db, taking).await?, taking.limit);
@@ -138,9 +141,15 @@ impl Ledger {
     }
 
     async fn load(&self, db: impl PgExecutor<'_>, taking: Taking<'_>) -> Result<Load> {
-        let running = sqlx::query!(r#"select project_id, lane, count(*) as "count!" from executions where worker_id is not null group by 1, 2"#);
+        let running = sqlx::query!(
+            r#"select project_id, lane, count(*) as "count!" from executions where worker_id is not null group by 1, 2"#
+        );
         let running = running.fetch_all(db).await?;
-        let mut load = Load { by_project: HashMap::new(), by_model: HashMap::new(), last_served: self.last_served.lock().clone() };
+        let mut load = Load {
+            by_project: HashMap::new(),
+            by_model: HashMap::new(),
+            last_served: self.last_served.lock().clone(),
+        };
         for lane in running {
             *load.by_project.entry(lane.project_id).or_default() += lane.count;
             if let Some(limit) = taking.limit_of(&lane.lane) {
@@ -152,7 +161,11 @@ impl Ledger {
 }
 
 /// Those that another worker has taken meanwhile are left out.
-async fn lease_out(db: impl PgExecutor<'_>, worker: &Worker, picked: &[ExecutionId]) -> Result<Vec<Assignment>> {
+async fn lease_out(
+    db: impl PgExecutor<'_>,
+    worker: &Worker,
+    picked: &[ExecutionId],
+) -> Result<Vec<Assignment>> {
     let claimed = Instant::now();
     // The lock on the worker's row makes an eviction wait for this claim, and so revoke it too.
     let rows = sqlx::query!(
@@ -167,9 +180,9 @@ async fn lease_out(db: impl PgExecutor<'_>, worker: &Worker, picked: &[Execution
                          select from invocations i join workers w on w.host_id = i.host_id
                          where i.execution_id = e.id and i.status = 'STARTED' and i.host_id <> $3)
                    for no key update skip locked))
-               returning id, fence, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, faults
+               returning id, fence, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, was_interrupted
            )
-           select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.budget_id, c.has_mail, c.has_processes, c.crashes, c.faults,
+           select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.budget_id, c.has_mail, c.has_processes, c.crashes, c.was_interrupted,
                   s.workspace_id, s.agent, s.model, s.repo, t.title as "title?",
                   t.contract as "task_contract?: Contract", p.contract as project_contract,
                   w.base as "base?: Commit", w.head as "head?: Commit", w.host_id as "host?: HostId",
@@ -198,14 +211,19 @@ async fn lease_out(db: impl PgExecutor<'_>, worker: &Worker, picked: &[Execution
         model: row.model,
         repo: row.repo,
         task_title: row.title,
-        has_budget: row.budget_id.is_some() || row.project_contract.as_ref().is_some_and(|contract| contract.daily_budget.is_some()),
+        has_budget: row.budget_id.is_some()
+            || row.project_contract.as_ref().is_some_and(|contract| contract.daily_budget.is_some()),
         contract: row.task_contract.or(row.project_contract).unwrap_or_default(),
-        workspace: row.base.zip(row.head).zip(row.host).map(|((base, head), host)| WorkspaceState { base, head, host }),
+        workspace: row.base.zip(row.head).zip(row.host).map(|((base, head), host)| WorkspaceState {
+            base,
+            head,
+            host,
+        }),
         has_mail: row.has_mail,
         has_merges: row.has_merges,
         has_processes: row.has_processes,
         crashes: row.crashes,
-        was_interrupted: row.crashes + row.faults > 0,
+        was_interrupted: row.was_interrupted,
         claimed,
     });
     Ok(assignments.collect())

@@ -61,3 +61,20 @@ pub(super) fn decode_entry(format: i16, body: &[u8]) -> Result<Entry> {
 pub(super) fn storable(text: &str) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
 }
+
+/// The [`Usage`](crate::domain::Usage) in a row that has the counters of an execution, or their sums.
+macro_rules! usage_of {
+    ($row:ident) => {{
+        let count = |count: Option<i64>| count.unwrap_or_default();
+        $crate::domain::Usage {
+            input_tokens: count($row.input_tokens.into()),
+            output_tokens: count($row.output_tokens.into()),
+            steps: count($row.steps.into()),
+            usd: (Some(true) != $row.unpriced.into())
+                .then(|| $crate::domain::dollars(count($row.nano_usd.into()))),
+            active_seconds: $crate::domain::seconds(count($row.active_ms.into())),
+            estimated: Some(true) == $row.estimated.into(),
+        }
+    }};
+}
+pub(super) use usage_of;

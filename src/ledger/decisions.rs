@@ -13,8 +13,8 @@ impl Ledger {
     /// Proposing an id again changes nothing.
     pub(crate) async fn propose_decision(&self, lease: &Lease, id: DecisionId, new: &Proposal) -> Result<()> {
         new.validate()?;
-        let holder = self.holder(lease).await?;
-        let mut tx = self.begin_as(&holder.actor).await?;
+        let actor = lease.actor();
+        let mut tx = self.begin_as(&actor).await?;
         let execution = tx.lock_leased(lease).await?;
         let inserted = sqlx::query!(
             "insert into decisions (id, project_id, task_id, execution_id, status, title, choice, rationale, alternatives, proposed_by)
@@ -27,7 +27,7 @@ impl Ledger {
             new.choice,
             new.rationale,
             &new.alternatives,
-            holder.actor.name,
+            actor.name,
         );
         if inserted.execute(&mut *tx.db).await?.rows_affected() == 1 {
             tx.emit(

@@ -12,8 +12,8 @@ use super::{
     tx::Tx,
 };
 use crate::domain::{
-    Actor, Contract, Entry, Happened, InputSource, InvocationId, MAX_TREE_DEPTH, MAX_TREE_TASKS, Refusal, Role,
-    Subtask, TaskId, TaskStatus, TaskUpdate,
+    Actor, Contract, Entry, Happened, InputSource, InvocationId, MAX_TREE_DEPTH, MAX_TREE_TASKS, Refusal,
+    Role, Subtask, TaskId, TaskStatus, TaskUpdate,
     rules::{TaskCommand, task_move},
 };
 
@@ -24,7 +24,10 @@ impl Lease {
 
     fn caller(&self, call: InvocationId) -> Caller {
         // A request's key cannot hold a line break, so none can be the same as this.
-        Caller { actor: self.actor(), key: Some(IdempotencyKey { key: format!("call\n{call}"), fingerprint: Vec::new() }) }
+        Caller {
+            actor: self.actor(),
+            key: Some(IdempotencyKey { key: format!("call\n{call}"), fingerprint: Vec::new() }),
+        }
     }
 }
 
@@ -40,7 +43,13 @@ fn no_task() -> Refusal {
 
 impl Ledger {
     /// Files tasks: children if the execution has a task, or else one that it and its files then belong to.
-    pub(crate) async fn delegate(&self, lease: &Lease, call: InvocationId, subtasks: &[Subtask], review: bool) -> Result<Vec<TaskId>> {
+    pub(crate) async fn delegate(
+        &self,
+        lease: &Lease,
+        call: InvocationId,
+        subtasks: &[Subtask],
+        review: bool,
+    ) -> Result<Vec<TaskId>> {
         subtasks.iter().try_for_each(Subtask::validate)?;
         let ids: Vec<_> = (0..subtasks.len()).map(|index| task_id(call, index)).collect();
         let caller = lease.caller(call);
@@ -56,11 +65,19 @@ impl Ledger {
         };
         for (task, subtask) in created.iter().zip(subtasks) {
             let resolve = |name: &String| {
-                let mut siblings = ids.iter().zip(subtasks).filter(|(_, other)| other.title.as_ref() == Some(name));
+                let mut siblings =
+                    ids.iter().zip(subtasks).filter(|(_, other)| other.title.as_ref() == Some(name));
                 match (siblings.next(), siblings.next()) {
                     (Some((id, _)), None) => Ok(*id),
-                    (Some(_), Some(_)) => Err(Refusal::invalid("depends_on", format!("two subtasks have the title {name:?}"))),
-                    (None, _) => name.parse().map_err(|_| Refusal::invalid("depends_on", format!("{name:?} is no subtask's title and no task's id"))),
+                    (Some(_), Some(_)) => {
+                        Err(Refusal::invalid("depends_on", format!("two subtasks have the title {name:?}")))
+                    }
+                    (None, _) => name.parse().map_err(|_| {
+                        Refusal::invalid(
+                            "depends_on",
+                            format!("{name:?} is no subtask's title and no task's id"),
+                        )
+                    }),
                 }
             };
             for dependency in subtask.depends_on.iter().map(resolve).collect::<Result<Vec<_>, _>>()? {
@@ -70,14 +87,24 @@ impl Ledger {
         }
         for task in &mut created {
             // An adopted task is at work already, and its own slice is not the place to stop it.
-            if task.execution_id.is_none() { tx.reconsider(task).await? } else { tx.nudge(task.id, false).await? }
+            if task.execution_id.is_none() {
+                tx.reconsider(task).await?
+            } else {
+                tx.nudge(task.id, false).await?
+            }
         }
         tx.commit().await?;
         Ok(ids)
     }
 
     /// `target` is the agent's own task by default.
-    pub(crate) async fn update_as_agent(&self, lease: &Lease, call: InvocationId, target: Option<TaskId>, update: &TaskUpdate) -> Result<TaskId> {
+    pub(crate) async fn update_as_agent(
+        &self,
+        lease: &Lease,
+        call: InvocationId,
+        target: Option<TaskId>,
+        update: &TaskUpdate,
+    ) -> Result<TaskId> {
         update.validate()?;
         let caller = lease.caller(call);
         let mut tx = self.begin_as(&caller.actor).await?;
@@ -87,11 +114,16 @@ impl Ledger {
             return Ok(task.id);
         }
         if is_own && (update.cancel || update.guidance.is_some()) {
-            return Err(Refusal::Forbidden("You can guide and cancel your subtasks, but not your own task.".to_owned()).into());
+            return Err(Refusal::Forbidden(
+                "You can guide and cancel your subtasks, but not your own task.".to_owned(),
+            )
+            .into());
         }
         if let Some(title) = &update.title {
             task_move(task.status, TaskCommand::Guide)?;
-            sqlx::query!("update tasks set title = $2 where id = $1", task.id.0, title).execute(&mut *tx.db).await?;
+            sqlx::query!("update tasks set title = $2 where id = $1", task.id.0, title)
+                .execute(&mut *tx.db)
+                .await?;
             tx.emit(task.subject(), Happened::TaskEdited);
         }
         if let Some(guidance) = &update.guidance {
@@ -106,7 +138,12 @@ impl Ledger {
         Ok(task.id)
     }
 
-    pub(crate) async fn depend_as_agent(&self, lease: &Lease, target: Option<TaskId>, depends_on: &[TaskId]) -> Result<TaskId> {
+    pub(crate) async fn depend_as_agent(
+        &self,
+        lease: &Lease,
+        target: Option<TaskId>,
+        depends_on: &[TaskId],
+    ) -> Result<TaskId> {
         let actor = lease.actor();
         let mut tx = self.begin_as(&actor).await?;
         tx.lock_graph(lease.project).await?;
@@ -118,7 +155,9 @@ impl Ledger {
 
     /// The execution's task as it is now: it may have got one during this slice.
     pub(crate) async fn own_task(&self, lease: &Lease) -> Result<Option<TaskId>> {
-        Ok(sqlx::query_scalar!("select task_id from executions where id = $1", lease.execution.0).fetch_one(&self.pool).await?)
+        Ok(sqlx::query_scalar!("select task_id from executions where id = $1", lease.execution.0)
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     /// The tasks that an agent may wait for without risk of a cycle: its children and its dependencies.
@@ -132,7 +171,10 @@ impl Ledger {
         );
         let related = related.fetch_all(&self.pool).await?;
         match named.iter().find(|id| !related.contains(id)) {
-            Some(other) => Err(Refusal::invalid("tasks", format!("{other} is neither your subtask nor your dependency")).into()),
+            Some(other) => {
+                Err(Refusal::invalid("tasks", format!("{other} is neither your subtask nor your dependency"))
+                    .into())
+            }
             None if related.is_empty() => Err(Refusal::invalid("tasks", "you have no subtasks").into()),
             None => Ok(related),
         }
@@ -148,12 +190,22 @@ impl Tx<'_> {
     }
 
     /// Says too whether it is the agent's own.
-    async fn lock_own_or_child(&mut self, lease: &Lease, target: Option<TaskId>) -> Result<(LockedTask, bool)> {
+    async fn lock_own_or_child(
+        &mut self,
+        lease: &Lease,
+        target: Option<TaskId>,
+    ) -> Result<(LockedTask, bool)> {
         let own = self.lock_own_task(lease).await?.ok_or_else(no_task)?;
         let Some(target) = target.filter(|target| *target != own.id) else { return Ok((own, true)) };
-        let found = sqlx::query_scalar!("select parent_id from tasks where id = $1 and project_id = $2", target.0, lease.project.0);
+        let found = sqlx::query_scalar!(
+            "select parent_id from tasks where id = $1 and project_id = $2",
+            target.0,
+            lease.project.0
+        );
         if found.fetch_optional(&mut *self.db).await?.ok_or(Refusal::NotFound("task"))? != Some(own.id) {
-            return Err(Refusal::Forbidden("You can change only your own task and its subtasks.".to_owned()).into());
+            return Err(
+                Refusal::Forbidden("You can change only your own task and its subtasks.".to_owned()).into()
+            );
         }
         Ok((self.lock_task(target).await?, false))
     }
@@ -171,7 +223,11 @@ impl Tx<'_> {
         );
         let run = run.fetch_one(&mut *self.db).await?;
         if run.has_task {
-            return Err(Refusal::Conflict { code: "session_busy", message: "This conversation's last task is not finished yet.".to_owned() }.into());
+            return Err(Refusal::Conflict {
+                code: "session_busy",
+                message: "This conversation's last task is not finished yet.".to_owned(),
+            }
+            .into());
         }
         let row = TaskRow {
             id,
@@ -198,7 +254,13 @@ impl Tx<'_> {
         Ok(task)
     }
 
-    async fn add_children(&mut self, lease: &Lease, parent: &LockedTask, ids: &[TaskId], subtasks: &[Subtask]) -> Result<Vec<LockedTask>> {
+    async fn add_children(
+        &mut self,
+        lease: &Lease,
+        parent: &LockedTask,
+        ids: &[TaskId],
+        subtasks: &[Subtask],
+    ) -> Result<Vec<LockedTask>> {
         let from = sqlx::query!(
             r#"with recursive above as (
                    select parent_id from tasks where id = $2 union all select t.parent_id from above a join tasks t on t.id = a.parent_id
@@ -211,14 +273,23 @@ impl Tx<'_> {
             parent.root_id.0,
         );
         let from = from.fetch_one(&mut *self.db).await?;
-        if from.depth >= MAX_TREE_DEPTH || from.size.saturating_add_unsigned(ids.len() as u64) > MAX_TREE_TASKS {
-            let message = format!("A tree has at most {MAX_TREE_DEPTH} levels and {MAX_TREE_TASKS} subtasks. Do this work yourself.");
+        if from.depth >= MAX_TREE_DEPTH
+            || from.size.saturating_add_unsigned(ids.len() as u64) > MAX_TREE_TASKS
+        {
+            let message = format!(
+                "A tree has at most {MAX_TREE_DEPTH} levels and {MAX_TREE_TASKS} subtasks. Do this work yourself."
+            );
             return Err(Refusal::Conflict { code: "tree_too_large", message }.into());
         }
         let mut children = Vec::new();
         for (id, subtask) in ids.iter().zip(subtasks) {
-            let session =
-                NewSession { project: lease.project, agent: &lease.agent, model: from.model.as_deref(), user: &from.user_name, repo: from.repo.as_ref() };
+            let session = NewSession {
+                project: lease.project,
+                agent: &lease.agent,
+                model: from.model.as_deref(),
+                user: &from.user_name,
+                repo: from.repo.as_ref(),
+            };
             let session = self.create_session(session).await?;
             if let Some(head) = &from.head {
                 self.branch_workspace(session, head, lease.host).await?;

@@ -24,7 +24,11 @@ pub(crate) struct MovedBranch {
 
 impl Tx<'_> {
     /// Queues the delivery, and says what the task is doing meanwhile.
-    pub(super) async fn begin_delivery(&mut self, task: &LockedTask, submission: SubmissionId) -> Result<Reason> {
+    pub(super) async fn begin_delivery(
+        &mut self,
+        task: &LockedTask,
+        submission: SubmissionId,
+    ) -> Result<Reason> {
         let facts = sqlx::query!(
             r#"select repo, (select branch from submissions where id = $3),
                       (select count(branch) from submissions where task_id = $2 and id <> $3) as "earlier_deliveries!"
@@ -34,22 +38,29 @@ impl Tx<'_> {
             submission.0,
         );
         let facts = facts.fetch_one(&mut *self.db).await?;
-        let (branch, doing) = match (facts.repo.filter(|_| task.parent_id.is_none()), task.contract.delivery) {
+        let (branch, doing) = match (facts.repo.filter(|_| task.parent_id.is_none()), task.contract.delivery)
+        {
             (None, _) => (None, "Completing.".to_owned()),
             (Some(repo), Delivery::Merge) => {
-                let doing = format!("Merging into {}.", repo.target.as_deref().unwrap_or("the default branch"));
+                let doing =
+                    format!("Merging into {}.", repo.target.as_deref().unwrap_or("the default branch"));
                 (repo.target, doing)
             }
             (Some(_), Delivery::Branch) => {
-                let branch = facts.branch.unwrap_or_else(|| branch_name(task.id, &task.title, facts.earlier_deliveries));
+                let branch = facts
+                    .branch
+                    .unwrap_or_else(|| branch_name(task.id, &task.title, facts.earlier_deliveries));
                 let doing = format!("Pushing the branch {branch}.");
                 (Some(branch), doing)
             }
         };
-        sqlx::query!("update submissions set branch = $2 where id = $1", submission.0, branch).execute(&mut *self.db).await?;
+        sqlx::query!("update submissions set branch = $2 where id = $1", submission.0, branch)
+            .execute(&mut *self.db)
+            .await?;
         self.add_job(JobKind::Delivery, task, submission).await?;
         if self.has_unknown_calls(task).await? {
-            return Ok(ReasonCode::Reconciliation.because("It completes once its call with an UNKNOWN result is reconciled."));
+            return Ok(ReasonCode::Reconciliation
+                .because("It completes once its call with an UNKNOWN result is reconciled."));
         }
         Ok(ReasonCode::Delivering.because(doing))
     }
@@ -75,32 +86,53 @@ impl Ledger {
         tx.end_job(&task).await?;
         tx.set_submission(submission_id, SubmissionStatus::Accepted).await?;
         if let Some(branch) = branch {
-            tx.emit(task.subject(), Happened::Delivered { submission_id, branch: branch.to_owned(), commit: job.commit.clone() });
+            tx.emit(
+                task.subject(),
+                Happened::Delivered { submission_id, branch: branch.to_owned(), commit: job.commit.clone() },
+            );
         }
         if let Some(parent) = task.parent_id {
             tx.queue_merge(parent, MergeSource::Child, &task.id.to_string(), &job.commit).await?;
         }
         tx.set_status(&mut task, TaskStatus::Done, None).await?;
-        sqlx::query!("update tasks set branch = $2 where id = $1", task.id.0, branch).execute(&mut *tx.db).await?;
+        sqlx::query!("update tasks set branch = $2 where id = $1", task.id.0, branch)
+            .execute(&mut *tx.db)
+            .await?;
         tx.commit().await
     }
 
     /// Other work merged cleanly with the candidate, giving the last of `packs`. That is what would land
     /// now, so the gates run on it. The approval stands.
-    pub(crate) async fn recheck(&self, job: &Job, packs: &[StoredPack], moved: Option<&MovedBranch>) -> Result<()> {
+    pub(crate) async fn recheck(
+        &self,
+        job: &Job,
+        packs: &[StoredPack],
+        moved: Option<&MovedBranch>,
+    ) -> Result<()> {
         let mut tx = self.begin().await?;
         for pack in packs {
             tx.store_pack(job.workspace, pack).await?;
         }
         let mut task = tx.interrupt_delivery(job, moved).await?;
         let candidate = packs.last().map_or(&job.commit, |pack| &pack.commit);
-        sqlx::query!("update submissions set candidate = $2 where id = $1", job.lease.submission.0, candidate.0).execute(&mut *tx.db).await?;
+        sqlx::query!(
+            "update submissions set candidate = $2 where id = $1",
+            job.lease.submission.0,
+            candidate.0
+        )
+        .execute(&mut *tx.db)
+        .await?;
         tx.begin_checking(&mut task, job.lease.submission).await?;
         tx.commit().await
     }
 
     /// The work of `with` conflicts with the candidate. The agent gets the conflict, and its result needs a new review.
-    pub(crate) async fn return_conflict(&self, job: &Job, with: &str, moved: Option<&MovedBranch>) -> Result<()> {
+    pub(crate) async fn return_conflict(
+        &self,
+        job: &Job,
+        with: &str,
+        moved: Option<&MovedBranch>,
+    ) -> Result<()> {
         let mut tx = self.begin().await?;
         let mut task = tx.interrupt_delivery(job, moved).await?;
         tx.set_submission(job.lease.submission, SubmissionStatus::Conflicted).await?;

@@ -19,7 +19,12 @@ pub(super) struct Unmet {
 }
 
 impl Ledger {
-    pub(crate) async fn add_dependencies(&self, caller: &Caller, id: TaskId, depends_on: &[TaskId]) -> Result<Task> {
+    pub(crate) async fn add_dependencies(
+        &self,
+        caller: &Caller,
+        id: TaskId,
+        depends_on: &[TaskId],
+    ) -> Result<Task> {
         caller.actor.require(Power::Steer, "change a task's dependencies")?;
         validate_dependencies(depends_on)?;
         let mut tx = self.begin_as(&caller.actor).await?;
@@ -33,12 +38,21 @@ impl Ledger {
     }
 
     /// Work of the dependency that is already merged stays.
-    pub(crate) async fn remove_dependency(&self, caller: &Caller, id: TaskId, depends_on: TaskId) -> Result<Task> {
+    pub(crate) async fn remove_dependency(
+        &self,
+        caller: &Caller,
+        id: TaskId,
+        depends_on: TaskId,
+    ) -> Result<Task> {
         caller.actor.require(Power::Steer, "change a task's dependencies")?;
         let mut tx = self.begin_as(&caller.actor).await?;
         if let Some(mut task) = tx.lock_task_for(caller, id).await? {
             task_move(task.status, TaskCommand::Rewire)?;
-            let removed = sqlx::query!("delete from dependencies where task_id = $1 and depends_on = $2", id.0, depends_on.0);
+            let removed = sqlx::query!(
+                "delete from dependencies where task_id = $1 and depends_on = $2",
+                id.0,
+                depends_on.0
+            );
             if removed.execute(&mut *tx.db).await?.rows_affected() == 0 {
                 return Err(Refusal::NotFound("dependency").into());
             }
@@ -60,7 +74,9 @@ impl Ledger {
 impl Tx<'_> {
     /// Two edges that are each harmless can close a cycle together, so they are added one after the other.
     pub(super) async fn lock_graph(&mut self, project: ProjectId) -> Result<()> {
-        sqlx::query!("select pg_advisory_xact_lock($1, hashtext($2))", GRAPH_LOCK, project.to_string()).execute(&mut *self.db).await?;
+        sqlx::query!("select pg_advisory_xact_lock($1, hashtext($2))", GRAPH_LOCK, project.to_string())
+            .execute(&mut *self.db)
+            .await?;
         Ok(())
     }
 
@@ -80,14 +96,23 @@ impl Tx<'_> {
 
     /// Adds edges without looking for cycles, which a task that nothing waits for cannot be part of.
     pub(super) async fn add_edges(&mut self, task: &LockedTask, depends_on: &[TaskId]) -> Result<()> {
-        let found = sqlx::query!("select id, parent_id from tasks where id = any($1) and project_id = $2", depends_on as _, task.project_id.0);
+        let found = sqlx::query!(
+            "select id, parent_id from tasks where id = any($1) and project_id = $2",
+            depends_on as _,
+            task.project_id.0
+        );
         let found = found.fetch_all(&mut *self.db).await?;
         if !depends_on.iter().all(|id| found.iter().any(|row| row.id == *id)) {
             return Err(Refusal::NotFound("task to depend on").into());
         }
         // A child's work has had no review, and reaches others only as a part of its root's.
-        if let Some(child) = found.iter().find(|row| row.parent_id.is_some() && row.parent_id != task.parent_id) {
-            let message = format!("{} is a subtask, and only its siblings can depend on it; depend on its root", child.id);
+        if let Some(child) =
+            found.iter().find(|row| row.parent_id.is_some() && row.parent_id != task.parent_id)
+        {
+            let message = format!(
+                "{} is a subtask, and only its siblings can depend on it; depend on its root",
+                child.id
+            );
             return Err(Refusal::invalid("depends_on", message).into());
         }
         let added = sqlx::query_scalar!(
@@ -159,7 +184,12 @@ impl Tx<'_> {
                select waiting as "waiting!: TaskId", awaited as "awaited!: TaskId" from edge where waiting is not null"#,
             depends_on.0,
         );
-        let edges: Vec<_> = edges.fetch_all(&mut *self.db).await?.into_iter().map(|edge| (edge.waiting, edge.awaited)).collect();
+        let edges: Vec<_> = edges
+            .fetch_all(&mut *self.db)
+            .await?
+            .into_iter()
+            .map(|edge| (edge.waiting, edge.awaited))
+            .collect();
         let Some(cycle) = graph::cycle(&edges, task, depends_on) else { return Ok(()) };
         let mut shown: Vec<_> = cycle.iter().map(short).collect();
         if shown.len() > MAX_SHOWN {
@@ -175,7 +205,10 @@ impl Unmet {
     pub(super) fn describe(&self) -> String {
         let Self { task, title, .. } = self;
         if self.is_cancelled {
-            format!("It depends on {} {title:?}, which was cancelled. Remove that dependency, or cancel this task.", short(task))
+            format!(
+                "It depends on {} {title:?}, which was cancelled. Remove that dependency, or cancel this task.",
+                short(task)
+            )
         } else {
             format!("It waits for its dependency {} {title:?}.", short(task))
         }

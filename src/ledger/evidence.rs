@@ -120,7 +120,8 @@ impl Ledger {
         let holder = self.holder(lease).await?;
         let mut tx = self.begin_as(&holder.actor).await?;
         // The upload comes before the fence, so that the execution's row is not locked for its length.
-        let owner = Subject { task: holder.task, ..lease.subject() };
+        let owner =
+            Subject { project: Some(lease.project), task: holder.task, execution: Some(lease.execution) };
         let is_new = tx.add_observation(owner, id, Producer::Agent, observation).await?;
         let execution = tx.lock_leased(lease).await?;
         if is_new {

@@ -1,11 +1,18 @@
 //! How executions begin and end, one at a time in each session.
 
+use super::codec::usage_of;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{Caller, Ledger, Result, Topic, codec::storable, journal::entries_after, tx::{Subject, Tx}};
+use super::{
+    Caller, Ledger, Result, Topic,
+    codec::storable,
+    journal::entries_after,
+    tx::{Subject, Tx},
+};
 use crate::domain::{
-    Actor, Conversation, Entry, Execution, ExecutionId, ExecutionStatus, Happened, OpenCall, Power, ProjectId, Reason, ReasonCode, Refusal, Role, SessionId, SliceOutcome, SliceReport, TaskId, Usage, dollars, seconds,
+    Actor, Conversation, Entry, Execution, ExecutionId, ExecutionStatus, Happened, OpenCall, Power,
+    ProjectId, Reason, ReasonCode, Refusal, Role, SessionId, SliceOutcome, SliceReport, TaskId,
 };
 
 /// An execution whose row this transaction has locked.
@@ -81,7 +88,9 @@ impl Ledger {
             }
             match execution.status {
                 ExecutionStatus::Ready => {
-                    sqlx::query!("update executions set may_run = true where id = $1", id.0).execute(&mut *tx.db).await?;
+                    sqlx::query!("update executions set may_run = true where id = $1", id.0)
+                        .execute(&mut *tx.db)
+                        .await?;
                     tx.hint(Topic::Work);
                 }
                 ExecutionStatus::Running | ExecutionStatus::Waiting => {}
@@ -93,7 +102,9 @@ impl Ledger {
 
     /// How the slice that was allowed has ended. None until it has.
     pub(crate) async fn slice_report(&self, actor: &Actor, id: ExecutionId) -> Result<Option<SliceReport>> {
-        let row = sqlx::query!("select status, may_run from executions where id = $1", id.0).fetch_one(&self.pool).await?;
+        let row = sqlx::query!("select status, may_run from executions where id = $1", id.0)
+            .fetch_one(&self.pool)
+            .await?;
         let outcome = match row.status {
             ExecutionStatus::Ready if !row.may_run => SliceOutcome::ContinuationRequired,
             ExecutionStatus::Ready | ExecutionStatus::Running => return Ok(None),
@@ -148,15 +159,8 @@ impl Ledger {
             task_id: row.task_id,
             output: row.output,
             slices: row.slices,
-auto_resume: row.auto_resume,
-            usage: Usage {
-                input_tokens: row.input_tokens,
-                output_tokens: row.output_tokens,
-                steps: row.steps,
-                usd: (!row.unpriced).then(|| dollars(row.nano_usd)),
-active_seconds: seconds(row.active_ms),
-                estimated: row.estimated,
-            },
+            auto_resume: row.auto_resume,
+            usage: usage_of!(row),
             created_by: row.created_by,
             created_at: row.created_at,
             ended_at: row.ended_at,
@@ -193,7 +197,10 @@ impl Tx<'_> {
                 self.post_mail(run.id, input).await?;
             }
         }
-        self.emit(Subject { project: Some(run.project), task: run.task, execution: Some(run.id) }, Happened::ExecutionCreated);
+        self.emit(
+            Subject { project: Some(run.project), task: run.task, execution: Some(run.id) },
+            Happened::ExecutionCreated,
+        );
         Ok(())
     }
 

@@ -1,22 +1,38 @@
 //! Gates whose result a trusted system posts.
 
 use super::{Caller, Ledger, Result, gates::GateEnd};
-use crate::domain::{GateStatus, PostedGate, Producer, Refusal, Role, Submission, SubmissionId, SubmissionStatus};
+use crate::domain::{
+    GateStatus, PostedGate, Producer, Refusal, Role, Submission, SubmissionId, SubmissionStatus,
+};
 
 impl Ledger {
     /// Posting the same result again changes nothing.
-    pub(crate) async fn post_gate(&self, caller: &Caller, id: SubmissionId, posted: &PostedGate) -> Result<Submission> {
+    pub(crate) async fn post_gate(
+        &self,
+        caller: &Caller,
+        id: SubmissionId,
+        posted: &PostedGate,
+    ) -> Result<Submission> {
         let actor = &caller.actor;
         if matches!(actor.role, Role::Agent | Role::Viewer) {
-            return Err(Refusal::Forbidden(format!("A token with the role {} may not post a gate's result.", actor.role)).into());
+            return Err(Refusal::Forbidden(format!(
+                "A token with the role {} may not post a gate's result.",
+                actor.role
+            ))
+            .into());
         }
         posted.validate()?;
         let mut tx = self.begin_as(actor).await?;
         if let Some((mut task, status)) = tx.lock_submission_for(caller, id).await? {
             let trusted = task.contract.external_gates.iter().find(|gate| gate.name == posted.name);
-            let trusted = trusted.ok_or_else(|| Refusal::invalid("name", "is not an external gate of the task's contract"))?;
+            let trusted = trusted
+                .ok_or_else(|| Refusal::invalid("name", "is not an external gate of the task's contract"))?;
             if trusted.actor != actor.name {
-                return Err(Refusal::Forbidden(format!("The contract lets only {} post the gate {:?}.", trusted.actor, trusted.name)).into());
+                return Err(Refusal::Forbidden(format!(
+                    "The contract lets only {} post the gate {:?}.",
+                    trusted.actor, trusted.name
+                ))
+                .into());
             }
             let gate = sqlx::query!(
                 "select id, status, commit from gates where submission_id = $1 and name = $2 order by attempt desc limit 1",
@@ -25,19 +41,34 @@ impl Ledger {
             );
             let gate = gate.fetch_one(&mut *tx.db).await?;
             if gate.commit != posted.commit {
-                let message = format!("The result is for another commit than the submission's candidate, {}.", gate.commit);
+                let message = format!(
+                    "The result is for another commit than the submission's candidate, {}.",
+                    gate.commit
+                );
                 return Err(Refusal::Conflict { code: "wrong_commit", message }.into());
             }
             match (gate.status, status) {
                 (GateStatus::Pending, SubmissionStatus::Checking) => {
                     let output = posted.output.as_deref().unwrap_or_default();
-                    tx.end_gate(&task, gate.id, GateEnd { status: posted.status, exit_code: None, output, producer: Producer::External }).await?;
+                    tx.end_gate(
+                        &task,
+                        gate.id,
+                        GateEnd {
+                            status: posted.status,
+                            exit_code: None,
+                            output,
+                            producer: Producer::External,
+                        },
+                    )
+                    .await?;
                     if !tx.has_job(&task).await? {
                         tx.advance(&mut task, id).await?;
                     }
                 }
                 (earlier, _) if earlier == posted.status => {}
-                (earlier, _) => return Err(Refusal::wrong_state("gate", earlier, "take another result").into()),
+                (earlier, _) => {
+                    return Err(Refusal::wrong_state("gate", earlier, "take another result").into());
+                }
             }
         }
         tx.commit().await?;
@@ -54,7 +85,8 @@ impl Ledger {
             let mut tx = self.begin().await?;
             let mut task = tx.lock_task(gate.task_id).await?;
             let output = &format!("The gate {:?} ({}) had no result by its deadline.", gate.name, gate.run);
-            let end = GateEnd { status: GateStatus::Error, exit_code: None, output, producer: Producer::Daemon };
+            let end =
+                GateEnd { status: GateStatus::Error, exit_code: None, output, producer: Producer::Daemon };
             if tx.end_gate(&task, gate.id, end).await?.is_some() && !tx.has_job(&task).await? {
                 tx.advance(&mut task, gate.submission_id).await?;
             }

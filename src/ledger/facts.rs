@@ -33,8 +33,8 @@ impl Ledger {
     /// The fact is the execution's, whatever project or task `new` names. Recording an id again changes nothing.
     pub(crate) async fn record_agent_fact(&self, lease: &Lease, id: FactId, new: &NewFact) -> Result<()> {
         new.validate()?;
-        let holder = self.holder(lease).await?;
-        let mut tx = self.begin_as(&holder.actor).await?;
+        let actor = lease.actor();
+        let mut tx = self.begin_as(&actor).await?;
         let execution = tx.lock_leased(lease).await?;
         tx.add_fact(execution.subject(), id, new).await?;
         tx.commit().await
@@ -67,8 +67,8 @@ impl Ledger {
         invalidation: &Invalidation,
     ) -> Result<()> {
         invalidation.validate()?;
-        let holder = self.holder(lease).await?;
-        let mut tx = self.begin_as(&holder.actor).await?;
+        let actor = lease.actor();
+        let mut tx = self.begin_as(&actor).await?;
         let execution = tx.lock_leased(lease).await?;
         tx.invalidate(execution.subject(), id, &invalidation.reason, None).await?;
         tx.commit().await

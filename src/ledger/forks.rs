@@ -20,7 +20,9 @@ impl Ledger {
         let old = old.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("task"))?;
         actor.sees(old.project_id, "task")?;
         if old.parent_id.is_some() {
-            let message = "A subtask starts from its parent's unreviewed work, so it cannot be forked. Fork its root.".to_owned();
+            let message =
+                "A subtask starts from its parent's unreviewed work, so it cannot be forked. Fork its root."
+                    .to_owned();
             return Err(Refusal::Conflict { code: "is_subtask", message }.into());
         }
         let id = TaskId::generate();
@@ -63,13 +65,16 @@ impl Ledger {
             title: fork.title.as_deref().unwrap_or(&old.title),
             goal: &old.goal,
             priority: old.priority,
-            budget: tx.create_budget(old.budget.unwrap_or_default().within(ceiling).unwrap_or(ceiling)).await?,
+            budget: tx
+                .create_budget(old.budget.unwrap_or_default().within(ceiling).unwrap_or(ceiling))
+                .await?,
             is_started: fork.start != Some(false),
             forked_from: Some(from),
             ..TaskRow::default_with(&contract)
         };
         let mut task = tx.insert_task(row).await?;
-        let depends_on = sqlx::query_scalar!("select depends_on from dependencies where task_id = $1", from.0);
+        let depends_on =
+            sqlx::query_scalar!("select depends_on from dependencies where task_id = $1", from.0);
         let depends_on = depends_on.fetch_all(&mut *tx.db).await?;
         tx.add_edges(&task, &depends_on).await?;
         tx.reconsider(&mut task).await?;

@@ -4,7 +4,10 @@ use sqlx::{PgExecutor, types::Json};
 use uuid::Uuid;
 
 use super::{JobLease, Ledger, Result, evidence::NewEvidence, tasks::LockedTask, tx::Tx};
-use crate::domain::{ChangedFile, Check, EvidenceId, Gate, GateId, GateKind, GateStatus, Happened, Producer, ReasonCode, SETUP_GATE, SubmissionId, TaskStatus, rule_gates};
+use crate::domain::{
+    ChangedFile, Check, EvidenceId, Gate, GateId, GateKind, GateStatus, Happened, Producer, ReasonCode,
+    SETUP_GATE, SubmissionId, TaskStatus, rule_gates,
+};
 
 /// An attempt at a submission's gates.
 #[derive(Clone, Debug)]
@@ -43,7 +46,7 @@ pub(super) async fn latest(db: impl PgExecutor<'_>, submission: SubmissionId) ->
     let gates = rows.fetch_all(db).await?.into_iter().map(|row| Gate {
         name: row.name,
         kind: row.kind,
-commit: row.commit,
+        commit: row.commit,
         run: row.run,
         status: row.status,
         attempt: row.attempt,
@@ -56,13 +59,21 @@ commit: row.commit,
 }
 
 impl Tx<'_> {
-    pub(super) async fn begin_checking(&mut self, task: &mut LockedTask, submission: SubmissionId) -> Result<()> {
+    pub(super) async fn begin_checking(
+        &mut self,
+        task: &mut LockedTask,
+        submission: SubmissionId,
+    ) -> Result<()> {
         self.add_gate_attempt(task, submission).await?;
         self.advance(task, submission).await
     }
 
     /// The rules are decided at once. What a trusted system has said of the same commit still holds.
-    pub(super) async fn add_gate_attempt(&mut self, task: &LockedTask, submission: SubmissionId) -> Result<()> {
+    pub(super) async fn add_gate_attempt(
+        &mut self,
+        task: &LockedTask,
+        submission: SubmissionId,
+    ) -> Result<()> {
         let change = sqlx::query!(
             r#"select files as "files: Json<Vec<ChangedFile>>", unresolved, candidate,
                       (select coalesce(max(attempt), 0) + 1 from gates where submission_id = $1) as "attempt!"
@@ -71,11 +82,21 @@ impl Tx<'_> {
         );
         let change = change.fetch_one(&mut *self.db).await?;
         let rules = rule_gates(&task.contract, &change.files, &change.unresolved);
-        let commands = task.contract.commands().into_iter().map(|check| (check.name, GateKind::Command, check.run, None));
+        let commands = task
+            .contract
+            .commands()
+            .into_iter()
+            .map(|check| (check.name, GateKind::Command, check.run, None));
         let external = task.contract.external_gates.iter().map(|gate| {
-            (gate.name.clone(), GateKind::External, format!("posted by {}", gate.actor), Some(gate.timeout().as_secs_f64()))
+            (
+                gate.name.clone(),
+                GateKind::External,
+                format!("posted by {}", gate.actor),
+                Some(gate.timeout().as_secs_f64()),
+            )
         });
-        let specs = rules.iter().map(|rule| (rule.name.to_owned(), GateKind::Rule, rule.description.clone(), None));
+        let specs =
+            rules.iter().map(|rule| (rule.name.to_owned(), GateKind::Rule, rule.description.clone(), None));
         let specs: Vec<_> = specs.chain(commands).chain(external).collect();
         for (position, (name, kind, run, timeout)) in (0..).zip(specs) {
             let id = GateId::generate();
@@ -102,7 +123,12 @@ impl Tx<'_> {
             if let Some(rule) = rules.iter().find(|rule| rule.name == name) {
                 let status = if rule.breach.is_some() { GateStatus::Failed } else { GateStatus::Passed };
                 let output = rule.breach.as_deref().unwrap_or_default();
-                self.end_gate(task, id, GateEnd { status, exit_code: None, output, producer: Producer::Daemon }).await?;
+                self.end_gate(
+                    task,
+                    id,
+                    GateEnd { status, exit_code: None, output, producer: Producer::Daemon },
+                )
+                .await?;
             }
         }
         Ok(())
@@ -120,13 +146,28 @@ impl Tx<'_> {
             submission.0,
         );
         for gate in open.fetch_all(&mut *self.db).await? {
-            self.end_gate(task, gate, GateEnd { status: GateStatus::Error, exit_code: None, output: why, producer: Producer::Daemon }).await?;
+            self.end_gate(
+                task,
+                gate,
+                GateEnd {
+                    status: GateStatus::Error,
+                    exit_code: None,
+                    output: why,
+                    producer: Producer::Daemon,
+                },
+            )
+            .await?;
         }
         Ok(())
     }
 
     /// Returns the gate's name, unless it had a result already.
-    pub(super) async fn end_gate(&mut self, task: &LockedTask, id: GateId, end: GateEnd<'_>) -> Result<Option<String>> {
+    pub(super) async fn end_gate(
+        &mut self,
+        task: &LockedTask,
+        id: GateId,
+        end: GateEnd<'_>,
+    ) -> Result<Option<String>> {
         let GateEnd { status, exit_code, output, producer } = end;
         let gate = sqlx::query!(
             "select g.name, g.attempt, g.submission_id, s.execution_id, g.commit
@@ -230,7 +271,18 @@ impl Ledger {
         let mut tx = self.begin().await?;
         let (mut task, _) = tx.lock_job(lease).await?;
         let status = if result.passed { GateStatus::Passed } else { GateStatus::Failed };
-        let name = tx.end_gate(&task, id, GateEnd { status, exit_code: result.exit_code, output: &result.output, producer: Producer::Daemon }).await?;
+        let name = tx
+            .end_gate(
+                &task,
+                id,
+                GateEnd {
+                    status,
+                    exit_code: result.exit_code,
+                    output: &result.output,
+                    producer: Producer::Daemon,
+                },
+            )
+            .await?;
         if !result.passed && name.as_deref() == Some(SETUP_GATE) {
             tx.abort_gates(&task, lease.submission, "Not run, because the setup command failed.").await?;
         }

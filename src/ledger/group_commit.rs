@@ -7,7 +7,10 @@ use std::{collections::HashMap, time::Duration};
 use sqlx::{PgExecutor, PgPool};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Lease, LedgerError, Result, codec::{encode_entry, storable}};
+use super::{
+    Lease, LedgerError, Result,
+    codec::{encode_entry, storable},
+};
 use crate::domain::{Entry, ExecutionId};
 
 const MAX_BATCH: usize = 512;
@@ -37,7 +40,11 @@ pub(super) struct Rows {
 impl Rows {
     /// `active` is the time worked since the last append.
     pub(super) fn new(lease: &Lease, first_seq: i32, entries: &[Entry], active: Duration) -> Self {
-        let replies = || entries.iter().filter_map(|entry| if let Entry::Reply(reply) = entry { Some(reply) } else { None });
+        let replies = || {
+            entries
+                .iter()
+                .filter_map(|entry| if let Entry::Reply(reply) = entry { Some(reply) } else { None })
+        };
         let usages = || replies().map(|reply| reply.usage);
         // A provider's count is not trusted to be small enough to add up.
         let tokens = |count: u64| count.min(u32::MAX.into()).cast_signed();
@@ -50,10 +57,17 @@ impl Rows {
             input_tokens: usages().map(|usage| tokens(usage.input)).sum(),
             output_tokens: usages().map(|usage| tokens(usage.output)).sum(),
             estimated: usages().any(|usage| usage.estimated),
-            nano_usd: usages().map(|usage| usage.nano_usd.unwrap_or_default().min(1 << 50).cast_signed()).sum(),
+            nano_usd: usages()
+                .map(|usage| usage.nano_usd.unwrap_or_default().min(1 << 50).cast_signed())
+                .sum(),
             unpriced: usages().any(|usage| usage.nano_usd.is_none()),
             active_ms: active.as_millis().try_into().unwrap_or_default(),
-            model: replies().next().map(|reply| storable(&format!("{}:{}", reply.origin.provider, reply.origin.model)).into_owned()).unwrap_or_default(),
+            model: replies()
+                .next()
+                .map(|reply| {
+                    storable(&format!("{}:{}", reply.origin.provider, reply.origin.model)).into_owned()
+                })
+                .unwrap_or_default(),
             is_progress: entries.iter().any(|entry| matches!(entry, Entry::Reply(_) | Entry::CallEnded(_))),
         }
     }
@@ -83,7 +97,8 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
                  input_tokens = e.input_tokens + b.input_tokens, output_tokens = e.output_tokens + b.output_tokens,
                  nano_usd = e.nano_usd + b.nano_usd, unpriced = e.unpriced or b.unpriced, active_ms = e.active_ms + b.active_ms,
                  crashes = case when b.is_progress then 0 else e.crashes end,
-                 faults = case when b.is_progress then 0 else e.faults end
+                 faults = case when b.is_progress then 0 else e.faults end,
+                 was_interrupted = e.was_interrupted and not b.is_progress
              from unnest($1::uuid[], $2::bigint[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bool[], $8::bool[],
                          $13::bigint[], $14::bool[], $15::bigint[], $16::text[])
                   as b (id, fence, last_seq, steps, input_tokens, output_tokens, estimated, is_progress,

@@ -41,8 +41,12 @@ impl Ledger {
                 Some(request) => {
                     (Need::Wait { wait_id: WaitId(row.id), kind: request.kind() }, Some(request.reason()))
                 }
-                None if row.awaits == Some(SubmissionStatus::AwaitingCompletion) => (Need::Completion { submission_id: SubmissionId(row.id) }, row.reason),
-None if row.awaits.is_some() => (Need::Review { submission_id: SubmissionId(row.id) }, row.reason),
+                None if row.awaits == Some(SubmissionStatus::AwaitingCompletion) => {
+                    (Need::Completion { submission_id: SubmissionId(row.id) }, row.reason)
+                }
+                None if row.awaits.is_some() => {
+                    (Need::Review { submission_id: SubmissionId(row.id) }, row.reason)
+                }
                 None => (Need::Blocked, row.reason),
             };
             let message = reason.map(|reason| reason.message).unwrap_or_default();

@@ -1,12 +1,6 @@
 //! An input from outside, and where it goes: a new session, an old one, an open question, or a task.
 
-use super::{
-    Caller, Ledger, Result,
-    executions::NewRun,
-    sessions::NewSession,
-    tasks::LockedTask,
-    tx::Tx,
-};
+use super::{Caller, Ledger, Result, executions::NewRun, sessions::NewSession, tasks::LockedTask, tx::Tx};
 use crate::domain::{
     Actor, DEFAULT_AGENT, Entry, Execution, ExecutionId, ExecutionStatus, InputSource, NewExecution, Power,
     ProjectId, ReasonCode, Refusal, Repo, SessionId, TaskId, TaskStatus, WorkspaceId, prompt,
@@ -51,7 +45,9 @@ impl Ledger {
             (Some(asking), _) => {
                 let (mut task, execution) = tx.lock_with_task(asking).await?;
                 if !tx.answer_question(task.as_mut(), &execution, &new.input).await? {
-                    return Err(super::LedgerError::Unavailable("the question was answered just now".to_owned()));
+                    return Err(super::LedgerError::Unavailable(
+                        "the question was answered just now".to_owned(),
+                    ));
                 }
             }
             (None, Some(task)) => {
@@ -67,7 +63,11 @@ impl Ledger {
 
 impl Tx<'_> {
     /// The session that a request names, and that of the task that it names. All else in it must agree with them.
-    async fn named_sessions(&mut self, actor: &Actor, new: &NewExecution) -> Result<(ProjectId, Option<Session>, Option<Session>)> {
+    async fn named_sessions(
+        &mut self,
+        actor: &Actor,
+        new: &NewExecution,
+    ) -> Result<(ProjectId, Option<Session>, Option<Session>)> {
         let mut find = async |session: Option<SessionId>, task: Option<TaskId>, noun| {
             let found = sqlx::query_as!(
                 Session,
@@ -84,9 +84,12 @@ impl Tx<'_> {
             actor.sees(found.project_id, noun)?;
             Result::<_>::Ok(found)
         };
-        let named = if new.session_id.is_some() { Some(find(new.session_id, None, "session").await?) } else { None };
+        let named =
+            if new.session_id.is_some() { Some(find(new.session_id, None, "session").await?) } else { None };
         let of_task = if new.task_id.is_some() { Some(find(None, new.task_id, "task").await?) } else { None };
-        let (Some(speaker), Some(owner)) = (named.as_ref().or(of_task.as_ref()), of_task.as_ref().or(named.as_ref())) else {
+        let (Some(speaker), Some(owner)) =
+            (named.as_ref().or(of_task.as_ref()), of_task.as_ref().or(named.as_ref()))
+        else {
             return Err(Refusal::NotFound("session").into());
         };
         if speaker.project_id != owner.project_id {
@@ -112,17 +115,39 @@ impl Tx<'_> {
         Ok(asking.fetch_optional(&mut *self.db).await?)
     }
 
-    async fn add_taskless(&mut self, id: ExecutionId, project: ProjectId, session: Option<SessionId>, new: &NewExecution, user: &str) -> Result<()> {
-        let defaults = sqlx::query!("select repo, contract from projects where id = $1", project.0).fetch_one(&mut *self.db).await?;
+    async fn add_taskless(
+        &mut self,
+        id: ExecutionId,
+        project: ProjectId,
+        session: Option<SessionId>,
+        new: &NewExecution,
+        user: &str,
+    ) -> Result<()> {
+        let defaults = sqlx::query!("select repo, contract from projects where id = $1", project.0)
+            .fetch_one(&mut *self.db)
+            .await?;
         let session = match session {
             Some(session) => session,
             None => {
-                let (agent, repo) = (new.agent.as_deref().unwrap_or(DEFAULT_AGENT), new.repo.as_ref().or(defaults.repo.as_ref()));
+                let (agent, repo) = (
+                    new.agent.as_deref().unwrap_or(DEFAULT_AGENT),
+                    new.repo.as_ref().or(defaults.repo.as_ref()),
+                );
                 self.create_session(NewSession { project, agent, model: None, user, repo }).await?
             }
         };
-        let budget = self.create_budget(defaults.contract.and_then(|contract| contract.budget).unwrap_or_default()).await?;
-        let run = NewRun { id, project, session, task: None, priority: 0, budget, auto_resume: new.auto_resume != Some(false) };
+        let budget = self
+            .create_budget(defaults.contract.and_then(|contract| contract.budget).unwrap_or_default())
+            .await?;
+        let run = NewRun {
+            id,
+            project,
+            session,
+            task: None,
+            priority: 0,
+            budget,
+            auto_resume: new.auto_resume != Some(false),
+        };
         self.add_execution(run, &[Entry::input(InputSource::Message, new.input.as_str())]).await
     }
 
@@ -147,11 +172,18 @@ impl Tx<'_> {
         if !is_idle {
             return Err(Refusal::wrong_state("task", task.status, "take another execution").into());
         }
-        self.stop_execution(task, &ReasonCode::Cancelled.because("Another execution took the task up.")).await?;
+        self.stop_execution(task, &ReasonCode::Cancelled.because("Another execution took the task up."))
+            .await?;
         let other = match (named, own, &new.agent) {
             (Some(named), ..) if named.id != task.session_id => Some(named.id),
             (None, Some(own), Some(agent)) if *agent != own.agent => {
-                let session = NewSession { project: task.project_id, agent, model: None, user: &own.user_name, repo: own.repo.as_ref() };
+                let session = NewSession {
+                    project: task.project_id,
+                    agent,
+                    model: None,
+                    user: &own.user_name,
+                    repo: own.repo.as_ref(),
+                };
                 Some(self.create_session(session).await?)
             }
             _ => None,
@@ -187,7 +219,11 @@ impl Tx<'_> {
         let goal = goal.fetch_one(&mut *self.db).await?;
         let files = self.copy_workspace(task.session_id, session, None).await?;
         let snapshot = files.map(|files| Entry::Snapshot { commit: files.head, base: files.base });
-        self.write_journal(session, &snapshot.into_iter().chain([prompt::taken_up(&goal)]).collect::<Vec<_>>()).await?;
+        self.write_journal(
+            session,
+            &snapshot.into_iter().chain([prompt::taken_up(&goal)]).collect::<Vec<_>>(),
+        )
+        .await?;
         task.session_id = session;
         Ok(())
     }

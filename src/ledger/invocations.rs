@@ -8,7 +8,7 @@ use super::{
     Lease, Ledger, Result, Topic,
     codec::{storable, to_json},
     tx::Tx,
-waits::OpenWait,
+    waits::OpenWait,
 };
 use crate::domain::{
     Actor, Answer, CallQuestion, Effect, ExecutionId, HostId, Invocation, InvocationId, InvocationStatus,
@@ -171,7 +171,10 @@ impl Ledger {
 
     /// Wakes what waits for a command. The next slice collects the result from the host.
     pub(crate) async fn command_ended(&self, id: InvocationId) -> Result<()> {
-        let waits = sqlx::query_scalar!("select id from waits where invocation_id = $1 and status = 'OPEN' and kind = 'ASYNC_OPERATION'", id.0);
+        let waits = sqlx::query_scalar!(
+            "select id from waits where invocation_id = $1 and status = 'OPEN' and kind = 'ASYNC_OPERATION'",
+            id.0
+        );
         for wait in waits.fetch_all(&self.pool).await? {
             self.end_wait(wait, |_| Answer::Process).await?;
         }
@@ -202,8 +205,17 @@ impl Ledger {
                         invocation_id: id,
                         tool: call.tool,
                         arguments: call.arguments,
-                        reason: reason.clone(), ..CallQuestion::default() };
-                    tx.open_wait(&execution, &OpenWait { id: WaitId::generate(), call_id: None, request: WaitRequest::Reconciliation(question) })
+                        reason: reason.clone(),
+                        ..CallQuestion::default()
+                    };
+                    tx.open_wait(
+                        &execution,
+                        &OpenWait {
+                            id: WaitId::generate(),
+                            call_id: None,
+                            request: WaitRequest::Reconciliation(question),
+                        },
+                    )
                     .await?;
                     InvocationStatus::Unknown
                 }

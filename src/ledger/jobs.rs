@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::{Destination, Ledger, LedgerError, Result, Taking, Topic, Worker, tasks::LockedTask, tx::Tx};
 use crate::domain::{
-    Commit, JobId, JobKind, ProjectId, ReasonCode, Repo, SubmissionId, TaskId, TaskStatus,
-    WorkspaceId,
+    Commit, JobId, JobKind, ProjectId, ReasonCode, Repo, SubmissionId, TaskId, TaskStatus, WorkspaceId,
     rules::{CRASHES_BEFORE_ISOLATION, fault_delay},
 };
 
@@ -35,7 +34,12 @@ pub(crate) struct Job {
 
 impl Tx<'_> {
     /// The host that has the task's files is preferred, as it has the commit already.
-    pub(super) async fn add_job(&mut self, kind: JobKind, task: &LockedTask, submission: SubmissionId) -> Result<()> {
+    pub(super) async fn add_job(
+        &mut self,
+        kind: JobKind,
+        task: &LockedTask,
+        submission: SubmissionId,
+    ) -> Result<()> {
         sqlx::query!(
             "insert into jobs (id, kind, task_id, submission_id, host_id)
              values ($1, $2, $3, $4, (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $5))",
@@ -52,7 +56,10 @@ impl Tx<'_> {
     }
 
     pub(super) async fn has_job(&mut self, task: &LockedTask) -> Result<bool> {
-        Ok(sqlx::query!("select from jobs where task_id = $1", task.id.0).fetch_optional(&mut *self.db).await?.is_some())
+        Ok(sqlx::query!("select from jobs where task_id = $1", task.id.0)
+            .fetch_optional(&mut *self.db)
+            .await?
+            .is_some())
     }
 
     pub(super) async fn end_job(&mut self, task: &LockedTask) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Reads across facts, decisions, evidence and guidance, for an agent's context and a task's report.
+//! Reads across facts, decisions, evidence and guidance, for an agent's context .
 
 use std::sync::Arc;
 
@@ -6,10 +6,7 @@ use super::{
     Holder, Ledger, Result,
     codec::{decode_entry, encode_entry},
 };
-use crate::domain::{
-    Actor, Decision, DecisionQuery, Entry, EvidenceDetails, EvidenceQuery, Fact, FactQuery, InputSource,
-    Page, TaskId,
-};
+use crate::domain::{Entry, InputSource};
 
 /// How long the lists are that an agent is shown.
 #[derive(Clone, Copy, Debug)]
@@ -21,24 +18,7 @@ pub(crate) struct Counts {
     pub(crate) own_evidence: i64,
 }
 
-/// The newest 500 of each kind of a task's records, in every state.
-#[derive(Clone, Debug)]
-pub(crate) struct TaskKnowledge {
-    pub(crate) facts: Page<Fact>,
-    pub(crate) decisions: Page<Decision>,
-    pub(crate) evidence: Page<EvidenceDetails>,
-}
-
 impl Ledger {
-    pub(crate) async fn task_knowledge(&self, actor: &Actor, task: TaskId) -> Result<TaskKnowledge> {
-        let (task, limit) = (Some(task), Some(500));
-        Ok(TaskKnowledge {
-            facts: self.facts(actor, &FactQuery { task, limit, ..Default::default() }).await?,
-            decisions: self.decisions(actor, &DecisionQuery { task, limit, ..Default::default() }).await?,
-            evidence: self.list_evidence(actor, &EvidenceQuery { task, limit, ..Default::default() }).await?,
-        })
-    }
-
     pub(crate) async fn knowledge_counts(&self, holder: &Holder) -> Result<Counts> {
         let counts = sqlx::query_as!(
             Counts,

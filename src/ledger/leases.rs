@@ -38,9 +38,15 @@ pub(crate) enum Release {
     Wait,
     OutOfBudget(Shortfall),
     /// No model can be reached. `retry_after` is the provider's own wish.
-    Outage { cause: String, retry_after: Option<Duration> },
+    Outage {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
     /// `work` is what a task's execution submits.
-    Done { output: String, work: Option<Box<Work>> },
+    Done {
+        output: String,
+        work: Option<Box<Work>>,
+    },
     Failed(Reason),
     /// It broke off for a cause that may pass, and is tried again after a delay.
     Fault(String),
@@ -73,7 +79,9 @@ impl Ledger {
             Release::Done { work: None, .. } if execution.task_id.is_some() => slice.go_on().await?,
             Release::Continue => slice.go_on().await?,
             Release::Wait => slice.park().await?,
-            Release::OutOfBudget(shortfall) => slice.park_for(budget_wait, WaitRequest::Budget(shortfall.clone())).await?,
+            Release::OutOfBudget(shortfall) => {
+                slice.park_for(budget_wait, WaitRequest::Budget(shortfall.clone())).await?
+            }
             Release::Outage { cause, retry_after } => slice.sit_out(cause, *retry_after).await?,
             Release::Done { output, work } => slice.finish(output, work.as_deref()).await?,
             Release::Failed(reason) => slice.fail(reason.clone()).await?,
@@ -116,7 +124,13 @@ impl SliceEnd<'_, '_> {
 
     /// A pause keeps the mail flag raised, so only then is there any need to look.
     async fn is_paused(&mut self) -> Result<bool> {
-        Ok(self.execution.has_mail && self.tx.open_waits(self.execution.id).await?.iter().any(|wait| wait.request == WaitRequest::Pause))
+        Ok(self.execution.has_mail
+            && self
+                .tx
+                .open_waits(self.execution.id)
+                .await?
+                .iter()
+                .any(|wait| wait.request == WaitRequest::Pause))
     }
 
     async fn park(&mut self) -> Result<()> {
@@ -152,7 +166,8 @@ impl SliceEnd<'_, '_> {
         if self.is_paused().await? {
             return self.wait_for(WaitRequest::Pause.reason(), true).await;
         }
-        let reason = ReasonCode::Retrying.because(format!("Trying again in {}: {cause}", humantime::format_duration(delay)));
+        let reason = ReasonCode::Retrying
+            .because(format!("Trying again in {}: {cause}", humantime::format_duration(delay)));
         self.unlease(ExecutionStatus::Ready, Some(reason), delay, true).await
     }
 
@@ -189,7 +204,10 @@ impl SliceEnd<'_, '_> {
     }
 
     fn announce(&mut self, outcome: SliceOutcome) {
-        self.tx.emit(self.execution.subject(), Happened::SliceEnded { outcome, worker: self.worker.name.clone() });
+        self.tx.emit(
+            self.execution.subject(),
+            Happened::SliceEnded { outcome, worker: self.worker.name.clone() },
+        );
     }
 
     async fn set_task(&mut self, status: TaskStatus, reason: Option<Reason>) -> Result<()> {
@@ -200,11 +218,17 @@ impl SliceEnd<'_, '_> {
     }
 
     /// The worker outlived the slice, so it was not this execution that crashed others.
-    async fn unlease(&mut self, status: ExecutionStatus, reason: Option<Reason>, delay: Duration, is_fault: bool) -> Result<()> {
+    async fn unlease(
+        &mut self,
+        status: ExecutionStatus,
+        reason: Option<Reason>,
+        delay: Duration,
+        is_fault: bool,
+    ) -> Result<()> {
         sqlx::query!(
             "update executions
              set status = $2, reason = $3, worker_id = null, ready_at = clock_timestamp() + make_interval(secs => $4),
-                 faults = faults + $5::bool::int, crashes = 0, may_run = auto_resume
+                 faults = faults + $5::bool::int, was_interrupted = was_interrupted or $5, crashes = 0, may_run = auto_resume
              where id = $1",
             self.execution.id.0,
             status as _,

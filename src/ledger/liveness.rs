@@ -225,7 +225,7 @@ impl super::tx::Tx<'_> {
         crashes: i32,
     ) -> Result<()> {
         let executions = sqlx::query!(
-            "update executions set status = 'READY', worker_id = null, crashes = crashes + $3
+            "update executions set status = 'READY', worker_id = null, crashes = crashes + $3, was_interrupted = true
              where worker_id = $1 and ($2::bigint[] is null or fence = any($2)) returning id, project_id, task_id",
             worker.0,
             only,

@@ -21,7 +21,13 @@ pub(crate) struct AppliedMerge {
 }
 
 impl Tx<'_> {
-    pub(super) async fn queue_merge(&mut self, task: TaskId, source: MergeSource, origin: &str, commit: &Commit) -> Result<()> {
+    pub(super) async fn queue_merge(
+        &mut self,
+        task: TaskId,
+        source: MergeSource,
+        origin: &str,
+        commit: &Commit,
+    ) -> Result<()> {
         sqlx::query!(
             "insert into merges (task_id, source, origin, commit) values ($1, $2, $3, $4) on conflict do nothing",
             task.0,
@@ -35,7 +41,9 @@ impl Tx<'_> {
     }
 
     pub(super) async fn mark_merged(&mut self, merge: &AppliedMerge) -> Result<()> {
-        sqlx::query!("update merges set conflicts = $2 where id = $1", merge.id, &merge.conflicts).execute(&mut *self.db).await?;
+        sqlx::query!("update merges set conflicts = $2 where id = $1", merge.id, &merge.conflicts)
+            .execute(&mut *self.db)
+            .await?;
         Ok(())
     }
 }
@@ -58,7 +66,10 @@ impl Ledger {
 
     /// The files into which the daemon has ever written a conflict for the lease's task.
     pub(crate) async fn conflicted_files(&self, lease: &Lease) -> Result<Vec<String>> {
-        let files = sqlx::query_scalar!(r#"select distinct unnest(conflicts) as "file!" from merges where task_id = $1"#, lease.task as _);
+        let files = sqlx::query_scalar!(
+            r#"select distinct unnest(conflicts) as "file!" from merges where task_id = $1"#,
+            lease.task as _
+        );
         Ok(files.fetch_all(&self.pool).await?)
     }
 }

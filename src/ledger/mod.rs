@@ -15,33 +15,33 @@ mod append;
 mod authors;
 mod budgets;
 mod claims;
-mod delegation;
-mod dependencies;
-mod external_gates;
-mod inputs;
-mod merges;
-mod schedule;
-mod verdicts;
 mod codec;
 mod decisions;
+mod delegation;
 mod delivery;
+mod dependencies;
 mod events;
 mod evidence;
 mod executions;
+mod external_gates;
 mod facts;
 mod forks;
 mod gates;
 mod group_commit;
 mod hints;
 mod inbox;
+mod inputs;
 mod invocations;
 mod jobs;
 mod journal;
 mod knowledge;
 mod leases;
 mod liveness;
+mod merges;
 mod projects;
 mod relay;
+mod reports;
+mod schedule;
 mod sessions;
 mod steering;
 mod submissions;
@@ -50,6 +50,7 @@ mod tasks;
 mod tests;
 mod tokens;
 mod tx;
+mod verdicts;
 mod waits;
 mod workspaces;
 
@@ -67,16 +68,16 @@ use uuid::Uuid;
 pub(crate) use self::{
     append::Append,
     authors::Holder,
+    claims::{Assignment, ModelLimits, Taking},
+    delivery::{Destination, MovedBranch},
     gates::GateResult,
     hints::{Hints, Live, Topic},
     invocations::{CommandFate, LateResult},
     jobs::{Job, JobLease},
     knowledge::Counts,
     leases::{Lease, Release},
-claims::{Assignment, ModelLimits, Taking},
-merges::{AppliedMerge, PendingMerge},
-delivery::{Destination, MovedBranch},
     liveness::{Beat, LivenessSettings, Presence, Worker},
+    merges::{AppliedMerge, PendingMerge},
     submissions::Work,
     tokens::generate_secret,
     tx::{Caller, IdempotencyKey},
@@ -195,7 +196,7 @@ impl Ledger {
             pool,
             direct: Arc::new(direct),
             hints: Arc::default(),
-last_served: Arc::default(),
+            last_served: Arc::default(),
             begin: format!("begin; set local idle_in_transaction_session_timeout = {idle_ms}").into(),
             application_name,
         })

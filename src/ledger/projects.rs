@@ -17,7 +17,9 @@ pub(super) struct ProjectRow {
 
 impl Tx<'_> {
     pub(super) async fn project_contract(&mut self, id: ProjectId) -> Result<Option<Contract>> {
-        Ok(sqlx::query_scalar!("select contract from projects where id = $1", id.0).fetch_one(&mut *self.db).await?)
+        Ok(sqlx::query_scalar!("select contract from projects where id = $1", id.0)
+            .fetch_one(&mut *self.db)
+            .await?)
     }
 
     /// The project that a request means, made if this is its first use.
@@ -70,7 +72,7 @@ impl Ledger {
             id.0,
             settings.repo as _,
             settings.contract as _,
-settings.concurrency,
+            settings.concurrency,
         );
         let project = project.fetch_one(&mut *tx.db).await?;
         tx.emit(Subject { project: Some(id), ..Subject::default() }, Happened::ProjectChanged);
@@ -105,7 +107,8 @@ settings.concurrency,
         Ok(page.map(|row| Project {
             name: row.name,
             repo: row.repo,
-            contract: row.contract, concurrency: row.concurrency,
+            contract: row.contract,
+            concurrency: row.concurrency,
             created_at: row.created_at,
         }))
     }

@@ -5,10 +5,7 @@
 //! opposite orders, a nudge too many is harmless, and the work follows the size of a change and not of the graph.
 
 use super::{
-    Ledger, LedgerError, Result, Topic,
-    executions::LockedExecution,
-    tasks::LockedTask,
-    tx::Tx,
+    Ledger, LedgerError, Result, Topic, executions::LockedExecution, tasks::LockedTask, tx::Tx,
     waits::OpenWait,
 };
 use crate::domain::{
@@ -37,7 +34,12 @@ impl Ledger {
         match followed.await {
             Err(error @ (LedgerError::Broken(_) | LedgerError::Refused(_))) => {
                 tracing::error!(task = %nudge.task_id, %error, "cannot schedule a task; others go first");
-                sqlx::query!("update nudges set not_before = now() + interval '1 minute' where id = $1", nudge.id).execute(&self.pool).await?;
+                sqlx::query!(
+                    "update nudges set not_before = now() + interval '1 minute' where id = $1",
+                    nudge.id
+                )
+                .execute(&self.pool)
+                .await?;
                 Ok(true)
             }
             followed => followed.map(|()| true),
@@ -47,7 +49,9 @@ impl Ledger {
 
 impl Tx<'_> {
     pub(super) async fn nudge(&mut self, task: TaskId, spread: bool) -> Result<()> {
-        sqlx::query!("insert into nudges (task_id, spread) values ($1, $2)", task.0, spread).execute(&mut *self.db).await?;
+        sqlx::query!("insert into nudges (task_id, spread) values ($1, $2)", task.0, spread)
+            .execute(&mut *self.db)
+            .await?;
         self.hint(Topic::Schedule);
         Ok(())
     }
@@ -100,18 +104,33 @@ impl Tx<'_> {
         if let Some(cancelled) = unmet.as_ref().filter(|unmet| unmet.is_cancelled) {
             return self.block(task, ReasonCode::DependencyCancelled.because(cancelled.describe())).await;
         }
-        let was_blocked_by_one = task.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::DependencyCancelled);
+        let was_blocked_by_one =
+            task.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::DependencyCancelled);
         match (task.status, task.execution_id) {
             (_, None) => match unmet {
                 _ if !task.is_started => {
-                    self.set_status(task, TaskStatus::Planned, Some(ReasonCode::NotStarted.because("It has not been started."))).await
+                    self.set_status(
+                        task,
+                        TaskStatus::Planned,
+                        Some(ReasonCode::NotStarted.because("It has not been started.")),
+                    )
+                    .await
                 }
-                Some(open) => self.set_status(task, TaskStatus::Planned, Some(ReasonCode::Dependencies.because(open.describe()))).await,
+                Some(open) => {
+                    self.set_status(
+                        task,
+                        TaskStatus::Planned,
+                        Some(ReasonCode::Dependencies.because(open.describe())),
+                    )
+                    .await
+                }
                 None => self.put_to_work(task, &[]).await,
             },
             (TaskStatus::Blocked, _) if was_blocked_by_one => self.unblock(task).await,
             (TaskStatus::InReview, _) => match self.live_submission(task).await? {
-                Some((submission, SubmissionStatus::Delivering)) if !self.has_job(task).await? => self.advance(task, submission).await,
+                Some((submission, SubmissionStatus::Delivering)) if !self.has_job(task).await? => {
+                    self.advance(task, submission).await
+                }
                 _ => Ok(()),
             },
             (TaskStatus::Active | TaskStatus::Waiting, Some(execution)) => {
@@ -129,18 +148,32 @@ impl Tx<'_> {
                 .await?;
                 Ok(())
             }
-            (TaskStatus::Planned | TaskStatus::Blocked | TaskStatus::Done | TaskStatus::Cancelled, _) => Ok(()),
+            (TaskStatus::Planned | TaskStatus::Blocked | TaskStatus::Done | TaskStatus::Cancelled, _) => {
+                Ok(())
+            }
         }
     }
 
     /// Opens or ends the execution's PAUSE wait. A slice under way learns of it as it does of mail.
-    pub(super) async fn follow_pause(&mut self, task: &mut LockedTask, execution: &LockedExecution, is_paused: bool) -> Result<()> {
-        let pause = self.open_waits(execution.id).await?.into_iter().find(|wait| wait.request == WaitRequest::Pause);
+    pub(super) async fn follow_pause(
+        &mut self,
+        task: &mut LockedTask,
+        execution: &LockedExecution,
+        is_paused: bool,
+    ) -> Result<()> {
+        let pause =
+            self.open_waits(execution.id).await?.into_iter().find(|wait| wait.request == WaitRequest::Pause);
         match pause {
             Some(pause) if !is_paused => self.answer(Some(task), execution, &pause, Answer::Released).await,
             None if is_paused => {
-                self.open_wait(execution, &OpenWait { id: WaitId::generate(), call_id: None, request: WaitRequest::Pause }).await?;
-                sqlx::query!("update executions set has_mail = true where id = $1", execution.id.0).execute(&mut *self.db).await?;
+                self.open_wait(
+                    execution,
+                    &OpenWait { id: WaitId::generate(), call_id: None, request: WaitRequest::Pause },
+                )
+                .await?;
+                sqlx::query!("update executions set has_mail = true where id = $1", execution.id.0)
+                    .execute(&mut *self.db)
+                    .await?;
                 if execution.status == ExecutionStatus::Running || execution.ready_at.is_none() {
                     return Ok(());
                 }
@@ -151,7 +184,11 @@ impl Tx<'_> {
     }
 
     /// Ends a wait for tasks once they have all ended, or one is stuck that the agent has not heard of.
-    async fn report_awaited_tasks(&mut self, task: &mut LockedTask, execution: &LockedExecution) -> Result<()> {
+    async fn report_awaited_tasks(
+        &mut self,
+        task: &mut LockedTask,
+        execution: &LockedExecution,
+    ) -> Result<()> {
         for wait in self.open_waits(execution.id).await? {
             let WaitRequest::Tasks { tasks } = &wait.request else { continue };
             // A dependency counts once its edge is settled, which is when its work has been handed on.
@@ -167,7 +204,11 @@ impl Tx<'_> {
             let is_stuck = |status| matches!(status, TaskStatus::Blocked | TaskStatus::Cancelled);
             let are_over = rows.iter().all(|row| row.status.is_finished() && !row.is_pending);
             if are_over || rows.iter().any(|row| row.is_news && is_stuck(row.status)) {
-                let (ids, times): (Vec<_>, Vec<_>) = rows.iter().filter(|row| row.is_news && is_stuck(row.status)).map(|row| (row.id.0, row.updated_at)).unzip();
+                let (ids, times): (Vec<_>, Vec<_>) = rows
+                    .iter()
+                    .filter(|row| row.is_news && is_stuck(row.status))
+                    .map(|row| (row.id.0, row.updated_at))
+                    .unzip();
                 sqlx::query!(
                     "update tasks t set reported_at = r.at from unnest($1::uuid[], $2::timestamptz[]) as r (id, at) where t.id = r.id",
                     &ids,
@@ -175,8 +216,15 @@ impl Tx<'_> {
                 )
                 .execute(&mut *self.db)
                 .await?;
-                let briefs = rows.into_iter().map(|row| TaskBrief { id: row.id, title: row.title, status: row.status, reason: row.reason });
-                return self.answer(Some(task), execution, &wait, Answer::Tasks { tasks: briefs.collect() }).await;
+                let briefs = rows.into_iter().map(|row| TaskBrief {
+                    id: row.id,
+                    title: row.title,
+                    status: row.status,
+                    reason: row.reason,
+                });
+                return self
+                    .answer(Some(task), execution, &wait, Answer::Tasks { tasks: briefs.collect() })
+                    .await;
             }
         }
         Ok(())

@@ -20,7 +20,12 @@ impl Ledger {
     }
 
     /// For the commands that carry no text.
-    pub(crate) async fn command_task(&self, caller: &Caller, id: TaskId, command: TaskCommand) -> Result<Task> {
+    pub(crate) async fn command_task(
+        &self,
+        caller: &Caller,
+        id: TaskId,
+        command: TaskCommand,
+    ) -> Result<Task> {
         self.steer(caller, id, command, "").await
     }
 
@@ -43,14 +48,21 @@ impl Ledger {
 }
 
 impl Tx<'_> {
-    pub(super) async fn carry_out(&mut self, task: &mut LockedTask, next: TaskMove, text: &str) -> Result<()> {
+    pub(super) async fn carry_out(
+        &mut self,
+        task: &mut LockedTask,
+        next: TaskMove,
+        text: &str,
+    ) -> Result<()> {
         let guidance = [Entry::input(InputSource::Guidance, text)];
         if !text.is_empty() {
             self.emit(task.subject(), Happened::GuidanceGiven);
         }
         match next {
             TaskMove::Begin => {
-                sqlx::query!("update tasks set is_started = true where id = $1", task.id.0).execute(&mut *self.db).await?;
+                sqlx::query!("update tasks set is_started = true where id = $1", task.id.0)
+                    .execute(&mut *self.db)
+                    .await?;
                 task.is_started = true;
                 self.reconsider(task).await
             }
@@ -78,7 +90,10 @@ impl Tx<'_> {
         }
         self.post_mail(execution.id, &Entry::input(InputSource::Guidance, text)).await?;
         let waits = self.open_waits(execution.id).await?;
-        match waits.iter().find(|wait| wait.call_id.is_none() && matches!(wait.request, WaitRequest::Tasks { .. })) {
+        match waits
+            .iter()
+            .find(|wait| wait.call_id.is_none() && matches!(wait.request, WaitRequest::Tasks { .. }))
+        {
             Some(idle) => self.answer(Some(task), &execution, idle, Answer::Released).await,
             None => Ok(()),
         }
@@ -89,7 +104,12 @@ impl Tx<'_> {
     }
 
     /// Gives the task a new execution, which hears `inputs` first. It must have no unfinished one.
-    async fn put_to_work_as(&mut self, task: &mut LockedTask, id: ExecutionId, inputs: &[Entry]) -> Result<()> {
+    async fn put_to_work_as(
+        &mut self,
+        task: &mut LockedTask,
+        id: ExecutionId,
+        inputs: &[Entry],
+    ) -> Result<()> {
         let run = NewRun {
             id,
             project: task.project_id,
@@ -124,7 +144,12 @@ impl Tx<'_> {
 
     /// Sends the task back to its agent at a person's word. Repair rounds bound what happens while
     /// nobody is looking, so their count starts again.
-    pub(super) async fn rework_as(&mut self, task: &mut LockedTask, id: ExecutionId, inputs: &[Entry]) -> Result<()> {
+    pub(super) async fn rework_as(
+        &mut self,
+        task: &mut LockedTask,
+        id: ExecutionId,
+        inputs: &[Entry],
+    ) -> Result<()> {
         // An open dependency holds back a task's start and its end, but not the work between.
         let unmet = self.unmet_dependency(task.id).await?;
         if let Some(unmet) = unmet.filter(|unmet| unmet.is_cancelled || task.execution_id.is_none()) {
@@ -162,7 +187,9 @@ impl Tx<'_> {
             return Err(cancelled.refusal().into());
         }
         match (self.live_submission(task).await?, task.reason.clone()) {
-            (Some((submission, SubmissionStatus::Checking)), _) => self.begin_checking(task, submission).await,
+            (Some((submission, SubmissionStatus::Checking)), _) => {
+                self.begin_checking(task, submission).await
+            }
             (Some((submission, _)), _) => self.advance(task, submission).await,
             (None, reason) => {
                 let interruption = reason.filter(|reason| reason.code != ReasonCode::ChecksFailed);
@@ -174,10 +201,20 @@ impl Tx<'_> {
     async fn set_paused(&mut self, task: &mut LockedTask, is_paused: bool) -> Result<()> {
         if !is_paused && !task.is_paused {
             let (_, is_held_from_above) = self.heritage(task).await?;
-            let cause = if is_held_from_above { "is paused with a task above it; resume that one" } else { "is not paused" };
-            return Err(Refusal::Conflict { code: "not_paused", message: format!("The task is {} and {cause}.", task.status) }.into());
+            let cause = if is_held_from_above {
+                "is paused with a task above it; resume that one"
+            } else {
+                "is not paused"
+            };
+            return Err(Refusal::Conflict {
+                code: "not_paused",
+                message: format!("The task is {} and {cause}.", task.status),
+            }
+            .into());
         }
-        sqlx::query!("update tasks set is_paused = $2 where id = $1", task.id.0, is_paused).execute(&mut *self.db).await?;
+        sqlx::query!("update tasks set is_paused = $2 where id = $1", task.id.0, is_paused)
+            .execute(&mut *self.db)
+            .await?;
         task.is_paused = is_paused;
         self.nudge(task.id, true).await?;
         self.reconsider(task).await
@@ -198,6 +235,10 @@ impl Tx<'_> {
         if execution.status.is_finished() {
             return Ok(());
         }
-        self.end_execution(&execution, Ending { status: ExecutionStatus::Cancelled, reason: Some(reason.clone()), output: None }).await
+        self.end_execution(
+            &execution,
+            Ending { status: ExecutionStatus::Cancelled, reason: Some(reason.clone()), output: None },
+        )
+        .await
     }
 }

@@ -12,7 +12,10 @@ use super::{
     tasks::LockedTask,
     tx::{Subject, Tx},
 };
-use crate::domain::{Actor, ChangedFile, Claim, Commit, Diff, Evidence, ExecutionId, Happened, Page, Refusal, Review, Submission, SubmissionId, SubmissionQuery, SubmissionStatus, Window, flag, ids_from};
+use crate::domain::{
+    Actor, ChangedFile, Claim, Commit, Diff, Evidence, ExecutionId, Happened, Page, Refusal, Review,
+    Submission, SubmissionId, SubmissionQuery, SubmissionStatus, Window, flag, ids_from,
+};
 
 /// What an execution hands in: the workspace as one commit, and the agent's word on it.
 #[derive(Debug)]
@@ -183,9 +186,9 @@ impl Ledger {
                 known_gaps: row.known_gaps,
                 risks: row.risks,
                 flagged: flag(&row.files.0),
-files: row.files.0,
-candidate: row.candidate,
-completed_by: row.completed_by,
+                files: row.files.0,
+                candidate: row.candidate,
+                completed_by: row.completed_by,
                 diff_truncated: row.diff_truncated,
                 created_at: row.created_at,
             });

@@ -1,5 +1,6 @@
 //! Filing tasks, reading them, and the one place where their status changes.
 
+use super::codec::usage_of;
 use std::ops::RangeInclusive;
 
 use uuid::Uuid;
@@ -10,9 +11,9 @@ use super::{
     tx::{Subject, Tx},
 };
 use crate::domain::{
-    Actor, Budget, dollars, seconds, Contract, DEFAULT_AGENT, Entry, ExecutionId, Happened, InputSource, NewTask, Page, Power,
+    Actor, Budget, Contract, DEFAULT_AGENT, Entry, ExecutionId, Happened, InputSource, NewTask, Page, Power,
     ProjectId, Reason, ReasonCode, Refusal, SessionId, SubmissionId, Task, TaskId, TaskQuery, TaskStatus,
-    Usage, Window, field, ids_from,
+    Window, field, ids_from,
 };
 
 /// A task whose row this transaction has locked.
@@ -60,7 +61,19 @@ pub(super) struct TaskRow<'a> {
 impl<'a> TaskRow<'a> {
     pub(super) fn default_with(contract: &'a Contract) -> Self {
         let (id, project, session) = Default::default();
-        Self { id, project, session, title: "", goal: "", contract, priority: 0, parent: None, budget: None, is_started: true, forked_from: None }
+        Self {
+            id,
+            project,
+            session,
+            title: "",
+            goal: "",
+            contract,
+            priority: 0,
+            parent: None,
+            budget: None,
+            is_started: true,
+            forked_from: None,
+        }
     }
 }
 
@@ -248,7 +261,7 @@ impl Ledger {
             before_at,
             before_id,
             window.rows(),
-query.parent as _,
+            query.parent as _,
         );
         let rows = rows.fetch_all(&mut *self.filtered_read().await?).await?;
         let tasks = rows.into_iter().map(|row| Task {
@@ -269,17 +282,10 @@ query.parent as _,
             submission_id: row.submission_id,
             branch: row.branch,
             forked_from: row.forked_from,
-parent_id: row.parent_id,
-depends_on: row.depends_on,
-budget: row.budget,
-            usage: Usage {
-                input_tokens: row.input_tokens.unwrap_or_default(),
-                output_tokens: row.output_tokens.unwrap_or_default(),
-                steps: row.steps.unwrap_or_default(),
-                usd: (row.unpriced != Some(true)).then(|| dollars(row.nano_usd.unwrap_or_default())),
-active_seconds: seconds(row.active_ms.unwrap_or_default()),
-                estimated: row.estimated.unwrap_or_default(),
-            },
+            parent_id: row.parent_id,
+            depends_on: row.depends_on,
+            budget: row.budget,
+            usage: usage_of!(row),
             created_by: row.created_by,
             created_at: row.created_at,
             updated_at: row.updated_at,

@@ -14,9 +14,9 @@ use crate::domain::*;
 struct Unlimited;
 
 impl ModelLimits for Unlimited {
-fn model_limit(&self, _: &str, _: Option<&str>) -> Option<fairness::ModelLimit> {
-None
-}
+    fn model_limit(&self, _: &str, _: Option<&str>) -> Option<fairness::ModelLimit> {
+        None
+    }
 }
 
 struct Fixture {
@@ -53,7 +53,9 @@ impl Fixture {
     async fn claim(&self, worker: &Worker) -> Vec<Lease> {
         let taking = Taking {
             limit: 100,
-            suspects: false, only: None, models: &Unlimited,
+            suspects: false,
+            only: None,
+            models: &Unlimited,
             host_preference: Duration::ZERO,
             host_grace: Duration::ZERO,
         };
@@ -72,6 +74,7 @@ impl Fixture {
     async fn dump(&self) -> String {
         let query = "select concat((select array_agg(t) from executions t), (select array_agg(t) from journal t),
             (select array_agg(t) from workspaces t), (select array_agg(t) from packs t), (select array_agg(t) from evidence t),
+            (select array_agg(t) from tasks t), (select array_agg(t) from facts t),
             (select array_agg(t) from waits t), (select array_agg(t) from mail t), (select array_agg(t) from unnumbered_events t))";
         sqlx::query_scalar(query).fetch_one(&mut self.database.connect().await).await.unwrap()
     }
@@ -131,7 +134,21 @@ async fn l4_every_write_with_an_old_fence_is_refused_and_stores_nothing() {
             .map(drop),
         ledger.take_mail(&old, 1).await.map(drop),
         ledger.hold_workspace(&old, &base).await.map(drop),
-        ledger.record_evidence(&old, EvidenceId::generate(), "seen", b"seen").await,
+        ledger
+            .record_agent_evidence(&old, EvidenceId::generate(), &Observation::new("seen", None).unwrap())
+            .await
+            .map(drop),
+        ledger
+            .record_agent_fact(
+                &old,
+                FactId::generate(),
+                &NewFact { statement: "known".to_owned(), ..NewFact::default() },
+            )
+            .await,
+        ledger
+            .delegate(&old, call, &[Subtask { goal: "More".to_owned(), ..Subtask::default() }], false)
+            .await
+            .map(drop),
         ledger.release(&first, &old, &done()).await,
         ledger.release(&first, &old, &Release::Continue).await,
     ];

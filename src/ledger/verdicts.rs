@@ -38,14 +38,24 @@ impl Tx<'_> {
                 self.abort_gates(task, submission, "Not run, because another gate failed.").await?;
                 self.set_submission(submission, SubmissionStatus::ChecksFailed).await?;
                 if failed == Judgement::OutOfRounds {
-                    let message = format!("No repair rounds are left, and these checks fail: {}.", names(&gates, GateStatus::Failed));
-                    return self.set_status(task, TaskStatus::Blocked, Some(ReasonCode::ChecksFailed.because(message))).await;
+                    let message = format!(
+                        "No repair rounds are left, and these checks fail: {}.",
+                        names(&gates, GateStatus::Failed)
+                    );
+                    return self
+                        .set_status(
+                            task,
+                            TaskStatus::Blocked,
+                            Some(ReasonCode::ChecksFailed.because(message)),
+                        )
+                        .await;
                 }
                 task.repair_rounds += 1;
                 return self.put_to_work(task, &[prompt::checks_failed(&gates)]).await;
             }
             Judgement::GateError => {
-                let cause = gates.iter().find(|gate| gate.status == GateStatus::Error).map(|gate| &*gate.output);
+                let cause =
+                    gates.iter().find(|gate| gate.status == GateStatus::Error).map(|gate| &*gate.output);
                 return self.block(task, ReasonCode::GateError.because(cause.unwrap_or_default())).await;
             }
             Judgement::AwaitGate => {
@@ -54,11 +64,15 @@ impl Tx<'_> {
             }
             Judgement::Review => {
                 let checks = if gates.is_empty() { "There are no checks" } else { "The checks passed" };
-                (SubmissionStatus::AwaitingReview, ReasonCode::AwaitingReview.because(format!("{checks}. The change needs a review.")))
+                (
+                    SubmissionStatus::AwaitingReview,
+                    ReasonCode::AwaitingReview.because(format!("{checks}. The change needs a review.")),
+                )
             }
-            Judgement::Complete => {
-                (SubmissionStatus::AwaitingCompletion, ReasonCode::AwaitingCompletion.because("It is ready, and waits to be completed."))
-            }
+            Judgement::Complete => (
+                SubmissionStatus::AwaitingCompletion,
+                ReasonCode::AwaitingCompletion.because("It is ready, and waits to be completed."),
+            ),
             Judgement::AwaitDependencies => {
                 let message = unmet.as_ref().map(|unmet| unmet.describe()).unwrap_or_default();
                 if unmet.is_some_and(|unmet| unmet.is_cancelled) {
@@ -67,7 +81,9 @@ impl Tx<'_> {
                 }
                 (SubmissionStatus::Delivering, ReasonCode::Dependencies.because(message))
             }
-            Judgement::Deliver => (SubmissionStatus::Delivering, self.begin_delivery(task, submission).await?),
+            Judgement::Deliver => {
+                (SubmissionStatus::Delivering, self.begin_delivery(task, submission).await?)
+            }
         };
         self.set_submission(submission, status).await?;
         self.set_status(task, TaskStatus::InReview, Some(reason)).await
@@ -90,7 +106,9 @@ impl Tx<'_> {
         if let Some(unmet) = self.unmet_dependency(task.id).await? {
             return Err(unmet.refusal().into());
         }
-        sqlx::query!("update submissions set completed_by = $2 where id = $1", submission.0, actor.name).execute(&mut *self.db).await?;
+        sqlx::query!("update submissions set completed_by = $2 where id = $1", submission.0, actor.name)
+            .execute(&mut *self.db)
+            .await?;
         self.emit(task.subject(), Happened::Completed { submission_id: submission });
         self.advance(task, submission).await
     }
@@ -104,18 +122,29 @@ impl Tx<'_> {
     }
 
     /// Locks a submission's task on behalf of a caller. None if the request is a repeat.
-    pub(super) async fn lock_submission_for(&mut self, caller: &Caller, id: SubmissionId) -> Result<Option<(LockedTask, SubmissionStatus)>> {
+    pub(super) async fn lock_submission_for(
+        &mut self,
+        caller: &Caller,
+        id: SubmissionId,
+    ) -> Result<Option<(LockedTask, SubmissionStatus)>> {
         let found = sqlx::query!("select project_id, task_id from submissions where id = $1", id.0);
         let found = found.fetch_optional(&mut *self.db).await?.ok_or(Refusal::NotFound("submission"))?;
         caller.actor.sees(found.project_id, "submission")?;
         let Some(task) = self.lock_task_for(caller, found.task_id).await? else { return Ok(None) };
-        let status = sqlx::query_scalar!("select status from submissions where id = $1", id.0).fetch_one(&mut *self.db).await?;
+        let status = sqlx::query_scalar!("select status from submissions where id = $1", id.0)
+            .fetch_one(&mut *self.db)
+            .await?;
         Ok(Some((task, status)))
     }
 }
 
 impl Ledger {
-    pub(crate) async fn review(&self, caller: &Caller, id: SubmissionId, new: &NewReview) -> Result<Submission> {
+    pub(crate) async fn review(
+        &self,
+        caller: &Caller,
+        id: SubmissionId,
+        new: &NewReview,
+    ) -> Result<Submission> {
         let actor = &caller.actor;
         actor.require(Power::Judge, "review a submission")?;
         new.validate()?;
@@ -140,7 +169,9 @@ impl Ledger {
                     tx.refuse_unknown_calls(&task).await?;
                     tx.advance(&mut task, id).await?;
                 }
-                Verdict::ChangesRequested => tx.rework(&mut task, &[prompt::changes_requested(comment)]).await?,
+                Verdict::ChangesRequested => {
+                    tx.rework(&mut task, &[prompt::changes_requested(comment)]).await?
+                }
             }
         }
         tx.commit().await?;

@@ -7,8 +7,8 @@ use uuid::Uuid;
 use super::{Ledger, Result, Topic, executions::LockedExecution, tasks::LockedTask, tx::Tx};
 use crate::domain::{
     Actor, Answer, Entry, ExecutionId, ExecutionStatus, Happened, InputSource, InvocationId, Page, Reason,
-    Refusal, Shortfall, TaskId, TaskStatus, Wait, WaitId, WaitKind, WaitQuery, WaitRequest, WaitStatus, Window,
-    ids_from, prompt,
+    Refusal, Shortfall, TaskId, TaskStatus, Wait, WaitId, WaitKind, WaitQuery, WaitRequest, WaitStatus,
+    Window, ids_from, prompt,
 };
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,8 @@ pub(super) struct OpenWait {
 
 impl Ledger {
     pub(crate) async fn wait(&self, actor: &Actor, id: WaitId) -> Result<Wait> {
-        let found = self.find_waits(actor, id.0..=id.0, &WaitQuery::default(), Window::new(None, None)?).await?;
+        let found =
+            self.find_waits(actor, id.0..=id.0, &WaitQuery::default(), Window::new(None, None)?).await?;
         Ok(found.into_iter().next().ok_or(Refusal::NotFound("wait"))?)
     }
 
@@ -31,7 +32,13 @@ impl Ledger {
         Ok(window.page(waits, |wait| (wait.created_at, wait.id.0)))
     }
 
-    async fn find_waits(&self, actor: &Actor, ids: RangeInclusive<Uuid>, query: &WaitQuery, window: Window) -> Result<Vec<Wait>> {
+    async fn find_waits(
+        &self,
+        actor: &Actor,
+        ids: RangeInclusive<Uuid>,
+        query: &WaitQuery,
+        window: Window,
+    ) -> Result<Vec<Wait>> {
         let (after_at, after_id) = window.after();
         let waits = sqlx::query_as!(
             Wait,
@@ -53,9 +60,15 @@ impl Ledger {
     }
 
     /// Gives a wait the daemon's own answer, unless it has ended.
-    pub(super) async fn end_wait(&self, id: WaitId, answer: impl FnOnce(&WaitRequest) -> Answer) -> Result<()> {
+    pub(super) async fn end_wait(
+        &self,
+        id: WaitId,
+        answer: impl FnOnce(&WaitRequest) -> Answer,
+    ) -> Result<()> {
         let mut tx = self.begin().await?;
-        let owner = sqlx::query_scalar!("select execution_id from waits where id = $1", id.0).fetch_one(&mut *tx.db).await?;
+        let owner = sqlx::query_scalar!("select execution_id from waits where id = $1", id.0)
+            .fetch_one(&mut *tx.db)
+            .await?;
         let (mut task, execution) = tx.lock_with_task(owner).await?;
         if let Some(wait) = tx.open_waits(owner).await?.into_iter().find(|wait| wait.id == id) {
             tx.answer(task.as_mut(), &execution, &wait, answer(&wait.request)).await?;
@@ -157,9 +170,12 @@ impl Tx<'_> {
             return Ok(());
         }
         match (wait.call_id, answer) {
-            (Some(_), answer) => self.post_mail(execution.id, &Entry::WaitAnswered { wait: wait.id, answer }).await?,
+            (Some(_), answer) => {
+                self.post_mail(execution.id, &Entry::WaitAnswered { wait: wait.id, answer }).await?
+            }
             (None, Answer::Tasks { tasks }) => {
-                self.post_mail(execution.id, &Entry::input(InputSource::Daemon, prompt::task_news(&tasks))).await?;
+                self.post_mail(execution.id, &Entry::input(InputSource::Daemon, prompt::task_news(&tasks)))
+                    .await?;
             }
             (None, _) => {}
         }
@@ -176,7 +192,12 @@ impl Tx<'_> {
     }
 
     /// Makes an execution without a lease WAITING for `reason`, or else READY.
-    pub(super) async fn rest(&mut self, task: Option<&mut LockedTask>, execution: &LockedExecution, reason: Option<Reason>) -> Result<()> {
+    pub(super) async fn rest(
+        &mut self,
+        task: Option<&mut LockedTask>,
+        execution: &LockedExecution,
+        reason: Option<Reason>,
+    ) -> Result<()> {
         let (status, task_status, reason) = match reason {
             Some(reason) => (ExecutionStatus::Waiting, TaskStatus::Waiting, Some(reason)),
             None => (ExecutionStatus::Ready, TaskStatus::Active, execution.reason_while_ready()),
@@ -213,7 +234,10 @@ impl Tx<'_> {
     }
 
     /// Locks an execution, and before it its task.
-    pub(super) async fn lock_with_task(&mut self, id: ExecutionId) -> Result<(Option<LockedTask>, LockedExecution)> {
+    pub(super) async fn lock_with_task(
+        &mut self,
+        id: ExecutionId,
+    ) -> Result<(Option<LockedTask>, LockedExecution)> {
         let task = self.lock_task_of(id).await?;
         let execution = self.lock_execution(id).await?;
         if execution.task_id != task.as_ref().map(|task| task.id) {
@@ -223,7 +247,10 @@ impl Tx<'_> {
     }
 
     pub(super) async fn lock_task_of(&mut self, execution: ExecutionId) -> Result<Option<LockedTask>> {
-        let task: Option<TaskId> = sqlx::query_scalar!("select task_id from executions where id = $1", execution.0).fetch_one(&mut *self.db).await?;
+        let task: Option<TaskId> =
+            sqlx::query_scalar!("select task_id from executions where id = $1", execution.0)
+                .fetch_one(&mut *self.db)
+                .await?;
         match task {
             Some(task) => self.lock_task(task).await.map(Some),
             None => Ok(None),

@@ -45,8 +45,15 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) async fn move_head(&mut self, workspace: WorkspaceId, head: &Commit, base: &Commit) -> Result<()> {
-        sqlx::query!("update workspaces set head = $2, base = $3 where id = $1", workspace.0, head.0, base.0).execute(&mut *self.db).await?;
+    pub(super) async fn move_head(
+        &mut self,
+        workspace: WorkspaceId,
+        head: &Commit,
+        base: &Commit,
+    ) -> Result<()> {
+        sqlx::query!("update workspaces set head = $2, base = $3 where id = $1", workspace.0, head.0, base.0)
+            .execute(&mut *self.db)
+            .await?;
         Ok(())
     }
 
@@ -75,7 +82,12 @@ impl Tx<'_> {
     }
 
     /// Starts a child's workspace from its parent's snapshot.
-    pub(super) async fn branch_workspace(&mut self, child: SessionId, snapshot: &Commit, host: HostId) -> Result<()> {
+    pub(super) async fn branch_workspace(
+        &mut self,
+        child: SessionId,
+        snapshot: &Commit,
+        host: HostId,
+    ) -> Result<()> {
         sqlx::query!(
             "insert into workspaces (id, origin, base, head, host_id) select workspace_id, $2, $2, $2, $3 from sessions where id = $1",
             child.0,
@@ -110,10 +122,8 @@ impl Ledger {
     }
 
     pub(crate) async fn pack(&self, commit: &Commit) -> Result<Option<StoredPack>> {
-        let pieces = sqlx::query!(
-            "select parent, bytes from packs where commit = $1 order by piece",
-            commit.0,
-        );
+        let pieces =
+            sqlx::query!("select parent, bytes from packs where commit = $1 order by piece", commit.0,);
         let mut pieces = pieces.fetch_all(&self.pool).await?.into_iter();
         Ok(pieces.next().map(|mut first| {
             pieces.for_each(|piece| first.bytes.extend(piece.bytes));

@@ -109,7 +109,7 @@ fn usage(reported: Usage, request: &Request, parts: &[Part]) -> TokenUsage {
     let cached = reported.cached_input_tokens.unwrap_or(0);
     // No prompt is empty: a server that does not count sends zeros.
     match (reported.input_tokens.filter(|&input| input > 0), reported.output_tokens) {
-        (Some(input), Some(output)) => TokenUsage { input, output, cached, estimated: false },
+        (Some(input), Some(output)) => TokenUsage { input, output, cached, estimated: false, nano_usd: None },
         (Some(input), None) => TokenUsage { input, cached, ..estimate::usage(request, parts) },
         (None, _) => estimate::usage(request, parts),
     }

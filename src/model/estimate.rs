@@ -15,7 +15,12 @@ pub(super) fn usage(request: &Request, reply: &[Part]) -> TokenUsage {
         Message::Results(results) => results.iter().map(|result| result.text.len()).sum(),
     });
     let input = request.system.len() + tools.chain(messages).sum::<usize>();
-    TokenUsage { input: tokens(input), output: tokens(bytes(reply)), cached: 0, estimated: true }
+    TokenUsage {
+        input: tokens(input),
+        output: tokens(bytes(reply)),
+        estimated: true,
+        ..TokenUsage::default()
+    }
 }
 
 fn bytes(parts: &[Part]) -> usize {

@@ -20,7 +20,9 @@ pub(crate) struct Price {
 
 impl Price {
     pub(super) fn is_sound(self) -> bool {
-        [self.input, self.output, self.cached_input.unwrap_or_default()].iter().all(|price| price.is_finite() && *price >= 0.0)
+        [self.input, self.output, self.cached_input.unwrap_or_default()]
+            .iter()
+            .all(|price| price.is_finite() && *price >= 0.0)
     }
 }
 

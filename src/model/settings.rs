@@ -104,8 +104,8 @@ impl ModelSettings {
             attempts: default_attempts(),
             backoff_min: default_backoff_min(),
             backoff_max: default_backoff_max(),
-price: None,
-concurrency: None,
+            price: None,
+            concurrency: None,
             script: None,
         };
         settings.check()?;
@@ -117,7 +117,11 @@ concurrency: None,
         let is_scripted = self.provider == Provider::Scripted;
         let fits_a_path = self.model.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         let faults = [
-(self.price.is_some_and(|price| !price.is_sound()), "price", "must be dollars per million tokens, from 0 up"),
+            (
+                self.price.is_some_and(|price| !price.is_sound()),
+                "price",
+                "must be dollars per million tokens, from 0 up",
+            ),
             (self.model.trim().is_empty(), "model", "must not be empty"),
             (self.model.contains(char::is_control), "model", "must not hold control characters"),
             // Gemini takes the name as a part of the URL, which the name must not be able to change.

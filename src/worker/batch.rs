@@ -14,20 +14,37 @@ use super::{
 };
 use crate::ledger::Taking;
 
-pub(super) async fn work_off(workshop: &Workshop, held: &Held, mut standing: watch::Receiver<Standing>, most: usize) {
+pub(super) async fn work_off(
+    workshop: &Workshop,
+    held: &Held,
+    mut standing: watch::Receiver<Standing>,
+    most: usize,
+) {
     let settings = &workshop.settings;
     let mut taken = Vec::new();
     let mut endings = held.endings();
     loop {
-        let present = standing.wait_for(|standing| standing.is_present).await.map(|standing| standing.worker.clone());
+        let present =
+            standing.wait_for(|standing| standing.is_present).await.map(|standing| standing.worker.clone());
         let Ok(Some(worker)) = present else { continue };
         let running = held.fences().len();
-        let is_caught_up = schedule::catch_up(&workshop.ledger).await.is_ok_and(|next| next != Some(Duration::ZERO));
+        let is_caught_up =
+            schedule::catch_up(&workshop.ledger).await.is_ok_and(|next| next != Some(Duration::ZERO));
         let room = settings.concurrency.get().saturating_sub(running);
-        let mut claimed = try_claim::<Executions>(workshop, &worker, Taking { only: Some(&taken), ..taking(workshop, room) }).await;
+        let mut claimed = try_claim::<Executions>(
+            workshop,
+            &worker,
+            Taking { only: Some(&taken), ..taking(workshop, room) },
+        )
+        .await;
         let room = (room - claimed.len()).min(most.saturating_sub(taken.len()));
         claimed.extend(try_claim::<Executions>(workshop, &worker, taking(workshop, room)).await);
-        let jobs = try_claim::<Jobs>(workshop, &worker, taking(workshop, settings.job_concurrency.get().saturating_sub(running))).await;
+        let jobs = try_claim::<Jobs>(
+            workshop,
+            &worker,
+            taking(workshop, settings.job_concurrency.get().saturating_sub(running)),
+        )
+        .await;
         if running == 0 && is_caught_up && claimed.is_empty() && jobs.is_empty() {
             return tracing::info!(executions = taken.len(), "nothing more is ready");
         }

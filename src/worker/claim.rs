@@ -49,11 +49,22 @@ pub(super) trait Queue: 'static {
 }
 
 pub(super) fn taking(Workshop { settings, agents, .. }: &Workshop, limit: usize) -> Taking<'_> {
-    Taking { limit, suspects: false, only: None, host_preference: settings.host_preference, host_grace: settings.host_grace, models: &**agents }
+    Taking {
+        limit,
+        suspects: false,
+        only: None,
+        host_preference: settings.host_preference,
+        host_grace: settings.host_grace,
+        models: &**agents,
+    }
 }
 
 /// A claim that fails takes nothing. Leases that it took all the same are returned by `presence`.
-pub(super) async fn try_claim<Q: Queue>(workshop: &Workshop, worker: &Worker, taking: Taking<'_>) -> Vec<Q::Work> {
+pub(super) async fn try_claim<Q: Queue>(
+    workshop: &Workshop,
+    worker: &Worker,
+    taking: Taking<'_>,
+) -> Vec<Q::Work> {
     match timeout(CLAIM_TIMEOUT, Q::claim(&workshop.ledger, worker, taking)).await {
         Ok(Ok(claimed)) => return claimed,
         Ok(Err(LedgerError::Unavailable(_))) | Err(_) => {}
@@ -63,7 +74,13 @@ pub(super) async fn try_claim<Q: Queue>(workshop: &Workshop, worker: &Worker, ta
 }
 
 /// Runs claimed work as a task of its own, which keeps `places` until it ends.
-pub(super) fn start<Q: Queue>(workshop: &Workshop, held: &Held, worker: &Arc<Worker>, work: Q::Work, places: impl Send + 'static) {
+pub(super) fn start<Q: Queue>(
+    workshop: &Workshop,
+    held: &Held,
+    worker: &Arc<Worker>,
+    work: Q::Work,
+    places: impl Send + 'static,
+) {
     let hold = held.hold(Q::fence(&work));
     let running = Q::run(workshop.clone(), worker.clone(), work, hold.signals.clone());
     tokio::spawn(running.map(move |()| drop((places, hold))));
@@ -79,7 +96,9 @@ pub(super) async fn keep_claiming<Q: Queue>(
     let room = Arc::new(Semaphore::new(Q::room(settings)));
     let mut news = workshop.ledger.hints().listen(Q::TOPIC);
     let mut endings = held.endings();
-    let claim = async |worker: &Worker, limit, suspects| try_claim::<Q>(workshop, worker, Taking { suspects, ..taking(workshop, limit) }).await;
+    let claim = async |worker: &Worker, limit, suspects| {
+        try_claim::<Q>(workshop, worker, Taking { suspects, ..taking(workshop, limit) }).await
+    };
     loop {
         drop(room.acquire().await);
         let present =
@@ -136,7 +155,11 @@ impl Queue for Executions {
         settings.concurrency.get()
     }
 
-    async fn claim(ledger: &Ledger, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Assignment>, LedgerError> {
+    async fn claim(
+        ledger: &Ledger,
+        worker: &Worker,
+        taking: Taking<'_>,
+    ) -> Result<Vec<Assignment>, LedgerError> {
         ledger.claim(worker, taking).await
     }
 
@@ -154,7 +177,9 @@ impl Queue for Executions {
                 .instrument(span.clone())
                 .await
         };
-        if let Err(halt @ (Halt::Failed(_) | Halt::Fault(_) | Halt::Outage { .. } | Halt::Superseded)) = &ended {
+        if let Err(halt @ (Halt::Failed(_) | Halt::Fault(_) | Halt::Outage { .. } | Halt::Superseded)) =
+            &ended
+        {
             tracing::warn!(parent: &span, cause = %halt, "the slice broke off");
         }
         let release = match ended {
@@ -162,8 +187,8 @@ impl Queue for Executions {
             Err(Halt::Failed(reason)) => Release::Failed(reason),
             Err(Halt::Fault(cause)) => Release::Fault(cause),
             Err(Halt::Outage { cause, retry_after }) => Release::Outage { cause, retry_after },
-Err(Halt::OutOfBudget(shortfall)) => Release::OutOfBudget(shortfall),
-Err(Halt::Paused) => Release::Wait,
+            Err(Halt::OutOfBudget(shortfall)) => Release::OutOfBudget(shortfall),
+            Err(Halt::Paused) => Release::Wait,
             Err(Halt::Superseded) => return,
         };
         if let Err(error @ (LedgerError::Broken(_) | LedgerError::Refused(_))) =

@@ -28,7 +28,9 @@ pub(super) async fn run(workshop: &Workshop, job: &Job) -> Result<(), Halt> {
         Landing::Landed { branch } => Ok(persist(|| ledger.finish_delivery(job, Some(&branch))).await?),
         Landing::Behind { branch, tip } => {
             let moved = MovedBranch { name: branch, tip };
-            match send_back_if_changed(workshop, job, &source, &[(&moved.name, &moved.tip)], Some(&moved)).await? {
+            match send_back_if_changed(workshop, job, &source, &[(&moved.name, &moved.tip)], Some(&moved))
+                .await?
+            {
                 true => Ok(()),
                 false => Err(Halt::Fault(format!("The branch {} moved during the push.", moved.name))),
             }
@@ -51,7 +53,9 @@ async fn send_back_if_changed(
         match host.workspaces.combine(source, ours, theirs, &message, &Packs(ledger)).await? {
             Combined::Contained => {}
             Combined::Clean(pack) => packs.push(pack.into()),
-            Combined::Conflict => return Ok(persist(|| ledger.return_conflict(job, name, moved)).await.map(|()| true)?),
+            Combined::Conflict => {
+                return Ok(persist(|| ledger.return_conflict(job, name, moved)).await.map(|()| true)?);
+            }
         }
     }
     if !packs.is_empty() {

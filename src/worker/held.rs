@@ -40,7 +40,12 @@ impl Endings {
 
 impl Held {
     pub(super) fn new(drain: CancellationToken) -> Self {
-        Self { by_fence: watch::Sender::default(), ended: watch::Sender::default(), drain, floor: Arc::default() }
+        Self {
+            by_fence: watch::Sender::default(),
+            ended: watch::Sender::default(),
+            drain,
+            floor: Arc::default(),
+        }
     }
 
     pub(super) fn hold(&self, fence: i64) -> Hold {
@@ -80,6 +85,6 @@ impl Held {
 impl Drop for Hold {
     fn drop(&mut self) {
         self.held.by_fence.send_modify(|held| drop(held.remove(&self.fence)));
-self.held.ended.send_replace(());
+        self.held.ended.send_replace(());
     }
 }

@@ -11,7 +11,11 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Workshop, files::{Files, Snapshot}, patience::persist};
+use super::{
+    Workshop,
+    files::{Files, Snapshot},
+    patience::persist,
+};
 use crate::{
     domain::{Conversation, Delta, Entry, InvocationId, prompt},
     ledger::{Append, AppliedMerge, Assignment, Lease, Ledger, Live},
@@ -53,9 +57,9 @@ impl LeasedJournal {
             writing: tokio::sync::Mutex::default(),
             last_seq: AtomicI32::new(0),
             has_mail: AtomicBool::new(work.has_mail),
-has_merges: AtomicBool::new(work.has_merges),
-has_budget: work.has_budget,
-counted_until: Mutex::new(work.claimed),
+            has_merges: AtomicBool::new(work.has_merges),
+            has_budget: work.has_budget,
+            counted_until: Mutex::new(work.claimed),
             own_call: Mutex::default(),
             last_sign_of_life: Mutex::new(Instant::now()),
         };
@@ -99,7 +103,13 @@ counted_until: Mutex::new(work.claimed),
     }
 
     /// The caller holds `writing`.
-    async fn commit(&self, mut entries: Vec<Entry>, snapshot: Option<Snapshot>, has_processes: Option<bool>, merge: Option<AppliedMerge>) -> Result<(), Halt> {
+    async fn commit(
+        &self,
+        mut entries: Vec<Entry>,
+        snapshot: Option<Snapshot>,
+        has_processes: Option<bool>,
+        merge: Option<AppliedMerge>,
+    ) -> Result<(), Halt> {
         let pack = snapshot.map(|Snapshot { pack, base }| {
             entries.insert(0, Entry::Snapshot { commit: pack.commit.clone(), base });
             pack
@@ -117,12 +127,20 @@ counted_until: Mutex::new(work.claimed),
         let has_processes = if loses_a_call { Some(false) } else { has_processes };
         let active = {
             let mut counted_until = self.counted_until.lock();
-            let active = Duration::from_millis(counted_until.elapsed().as_millis().try_into().unwrap_or_default());
+            let active =
+                Duration::from_millis(counted_until.elapsed().as_millis().try_into().unwrap_or_default());
             *counted_until += active;
             active
         };
-        let mut append = Append::new(&self.lease, &self.conversation.lock(), self.last_seq.load(Relaxed), &entries, active);
-        (append.pack, append.merge, append.folder, append.has_processes) = (pack, merge, folder, has_processes);
+        let mut append = Append::new(
+            &self.lease,
+            &self.conversation.lock(),
+            self.last_seq.load(Relaxed),
+            &entries,
+            active,
+        );
+        (append.pack, append.merge, append.folder, append.has_processes) =
+            (pack, merge, folder, has_processes);
         let asked = Instant::now();
         self.has_mail.store(persist(|| self.ledger.append(&self.lease, &append)).await?, Relaxed);
         if loses_a_call {
@@ -217,7 +235,9 @@ impl Journal for LeasedJournal {
             return Err(Halt::OutOfBudget(shortfall));
         }
         if funds.has_just_gone_blind {
-            let text = "This model has no price in the settings, so the budget's limit in dollars cannot hold it.".to_owned();
+            let text =
+                "This model has no price in the settings, so the budget's limit in dollars cannot hold it."
+                    .to_owned();
             self.write(vec![Entry::Notice { text }], false).await?;
         }
         Ok(())

@@ -11,7 +11,6 @@
 
 mod batch;
 mod claim;
-mod schedule;
 mod cleanup;
 mod commands;
 mod delivery;
@@ -23,6 +22,7 @@ mod journal;
 mod packs;
 mod patience;
 mod presence;
+mod schedule;
 mod slice;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};

@@ -12,7 +12,8 @@ const NUDGES_PER_ROUND: usize = 200;
 pub(super) async fn keep_scheduling(ledger: &Ledger, poll: Duration) {
     let mut news = ledger.hints().listen(Topic::Schedule);
     loop {
-        let next = catch_up(ledger).await.inspect_err(|error| tracing::debug!(%error, "nothing was scheduled"));
+        let next =
+            catch_up(ledger).await.inspect_err(|error| tracing::debug!(%error, "nothing was scheduled"));
         news.wait(next.ok().flatten().map_or(poll, |next| next.min(poll))).await;
     }
 }

@@ -26,7 +26,9 @@ pub(super) async fn run(
     tools.extend(gateway::tools(
         &workshop.ledger,
         &work.lease,
-        tool::process_output(files.clone(), &agent.tools), tool::FileReader::new(files.clone()), should_yield,
+        tool::process_output(files.clone(), &agent.tools),
+        tool::FileReader::new(files.clone()),
+        should_yield,
     ));
     let is_task = work.lease.task.is_some();
     let slice = Slice {
@@ -98,7 +100,8 @@ async fn inherit_call(
 }
 
 async fn finish(
-    workshop: &Workshop, work: &Assignment,
+    workshop: &Workshop,
+    work: &Assignment,
     journal: &LeasedJournal,
     files: &Files,
     claim: Claim,
@@ -110,7 +113,8 @@ async fn finish(
         return Ok(Release::Done { output, work: None });
     };
     let message = format!("{title}\n\n{}\n\nLonghaul-Task: {task}\n", claim.summary.trim().replace('\0', ""));
-    let unresolved = files.unresolved(&persist(|| workshop.ledger.conflicted_files(&work.lease)).await?).await?;
+    let unresolved =
+        files.unresolved(&persist(|| workshop.ledger.conflicted_files(&work.lease)).await?).await?;
     let (base, pack, diff) = files.commit(&message).await?;
     Ok(Release::Done { output, work: Some(Box::new(Work { claim, base, pack, diff, unresolved })) })
 }

@@ -257,23 +257,6 @@ impl Workspaces {
         land::land(&store, commit, branch).await
     }
 
-    /// Lands `commit`, and refuses if the branch has other commits.
-    pub(crate) async fn deliver(
-        &self,
-        source: &Source,
-        commit: &Commit,
-        branch: &str,
-        packs: &dyn PackSource,
-    ) -> Result<()> {
-        match self.land(source, commit, Some(branch), packs).await? {
-            Landing::Landed { .. } => Ok(()),
-            Landing::Behind { tip, .. } => Err(WorkspaceError::Refused(format!(
-                "the branch {branch} holds someone else's commits (it is at {tip}), and was left as it is; \
-                 rename or delete it, then retry"
-            ))),
-        }
-    }
-
     /// The `files` folders of this workspace on this host, newest first.
     pub(crate) fn folders_of(&self, id: WorkspaceId) -> Vec<PathBuf> {
         let folders = claim::folders(&self.home(id)).unwrap_or_default();

@@ -16,9 +16,15 @@ pub(in crate::cli) fn list(items: &[InboxItem], program: &str) -> Text {
         let (tone, need, command) = match item.need {
             Need::Review { submission_id } => (Good, "REVIEW", format!("review {}", short(submission_id))),
             Need::Wait { wait_id, kind } => {
-                let need = if kind == WaitKind::Approval { "APPROVE" } else { "RECONCILE" };
+                let need = match kind {
+                    WaitKind::Approval => "APPROVE",
+                    WaitKind::Reconciliation => "RECONCILE",
+                    WaitKind::Budget => "TOP UP",
+                    _ => "ANSWER",
+                };
                 (Warn, need, format!("wait show {}", short(wait_id)))
             }
+            Need::Completion { .. } => (Good, "COMPLETE", format!("task show {task}")),
             Need::Blocked => (Bad, "BLOCKED", format!("task show {task}")),
         };
         let project =

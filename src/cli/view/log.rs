@@ -62,6 +62,28 @@ impl Log {
                 ("task", task::tone(*status), format!("{status}{}", because(reason)))
             }
             Happened::GuidanceGiven => ("task", Plain, "guidance given".to_owned()),
+            Happened::TaskEdited => ("task", Plain, "title changed".to_owned()),
+            Happened::DependencyAdded { depends_on } => {
+                ("task", Plain, format!("depends on {}", short(depends_on)))
+            }
+            Happened::DependencyRemoved { depends_on } => {
+                ("task", Plain, format!("no longer depends on {}", short(depends_on)))
+            }
+            Happened::SignalSent { name } => ("signal", Plain, name.clone()),
+            Happened::Completed { submission_id } => ("completed", Plain, short(submission_id)),
+            Happened::FactRecorded { fact_id } => ("fact", Faint, format!("{} recorded", short(fact_id))),
+            Happened::FactInvalidated { fact_id } => {
+                ("fact", Faint, format!("{} invalidated", short(fact_id)))
+            }
+            Happened::DecisionProposed { decision_id, title } => {
+                ("decision", Plain, format!("{} proposed: {title}", short(decision_id)))
+            }
+            Happened::DecisionJudged { decision_id, status } => {
+                ("decision", Plain, format!("{} {status}", short(decision_id)))
+            }
+            Happened::EvidenceRecorded { evidence_id } => {
+                ("evidence", Faint, format!("{} recorded", short(evidence_id)))
+            }
             Happened::ExecutionCreated => ("execution", Faint, "created".to_owned()),
             Happened::SliceEnded { outcome, worker } => ("slice", Faint, format!("{outcome} on {worker}")),
             Happened::LeaseRevoked { worker } => ("lease", Warn, format!("taken back from {worker}")),

@@ -3,6 +3,7 @@
 pub(super) mod demo;
 pub(super) mod doctor;
 pub(super) mod inbox;
+pub(super) mod knowledge;
 pub(super) mod log;
 pub(super) mod progress;
 pub(super) mod review;
@@ -10,6 +11,7 @@ pub(super) mod task;
 pub(super) mod token;
 pub(super) mod wait;
 
+use crate::domain::text::counted;
 use chrono::{DateTime, Utc};
 
 use super::text::{Text, Tone};
@@ -21,10 +23,6 @@ fn ago(at: DateTime<Utc>) -> String {
         seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
         seconds => format!("{}d ago", seconds / 86_400),
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Commands to type next, each with what it is for.

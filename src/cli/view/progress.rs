@@ -2,13 +2,7 @@
 
 use console::truncate_str;
 
-use super::{
-    counted, head,
-    review::{self, gate_mark},
-    tail,
-    task::model_label,
-    wait,
-};
+use super::{counted, head, review::gate_mark, tail, task::model_label, wait};
 use crate::{
     cli::text::{Text, Tone, Tone::*},
     client::ClientError,
@@ -28,6 +22,7 @@ pub(in crate::cli) struct Progress {
     status: TaskStatus,
     reason: Option<Reason>,
     round: u16,
+    has_failed_gate: bool,
     running_gate: Option<String>,
     /// The calls of the latest reply that have no result yet.
     calls: Vec<Call>,
@@ -55,6 +50,7 @@ impl Progress {
             status: TaskStatus::Planned,
             reason: None,
             round: 0,
+            has_failed_gate: false,
             running_gate: None,
             calls: Vec::new(),
             shown_call: None,
@@ -115,6 +111,9 @@ impl Progress {
             Said::Input { source: InputSource::Guidance | InputSource::Message, text: input } => {
                 text.append(self.item(Accent, '›', input.trim()));
             }
+            Said::Input { source: InputSource::Warning, .. } => {
+                text.append(self.item(Warn, '!', "The agent repeats itself, and was told so"));
+            }
             Said::Input { .. }
             | Said::Snapshot { .. }
             | Said::WaitAnswered { answer: Answer::Process, .. } => {}
@@ -126,7 +125,7 @@ impl Progress {
                 }
                 self.calls.clone_from(calls);
             }
-            Said::CallStarted { call_id, .. } => drop(text.append(self.call(*call_id))),
+            Said::CallStarted { call_id, .. } => _ = text.append(self.call(*call_id)),
             Said::CallLost { call_id } => {
                 text.append(self.call(*call_id))
                     .append(self.under(Warn, "Lost in a crash; its changes are undone."));
@@ -143,14 +142,20 @@ impl Progress {
                     WaitRequest::Approval(_) => "Needs approval",
                     WaitRequest::Reconciliation(_) => "Its result is unknown",
                     WaitRequest::Process { .. } => "Still running; the task waits for it",
+                    other => &other.reason().message,
                 };
-                text.append(self.call(request.invocation())).append(self.under(Warn, why));
+                let first_open = self.calls.first().map(|call| call.id);
+                let call = request
+                    .invocation()
+                    .filter(|id| self.calls.iter().any(|call| call.id == *id))
+                    .or(first_open);
+                text.append(self.call(call.unwrap_or_default())).append(self.under(Warn, why));
             }
             Said::WaitAnswered { answer, .. } => {
                 let (tone, words) = wait::answer(answer);
                 text.append(self.under(tone, &words));
             }
-            Said::Notice { text: notice } => drop(text.append(self.item(Warn, '!', notice))),
+            Said::Notice { text: notice } => _ = text.append(self.item(Warn, '!', notice)),
         }
         text
     }
@@ -164,16 +169,31 @@ impl Progress {
                 self.reason.clone_from(reason);
                 self.running_gate = None;
                 match (before, status, reason) {
-                    (_, _, Some(Reason { code: ReasonCode::Retrying, message })) => {
-                        (Warn, '!', message.clone())
+                    (
+                        _,
+                        TaskStatus::Active | TaskStatus::Waiting | TaskStatus::InReview,
+                        Some(Reason {
+                            code:
+                                ReasonCode::Retrying
+                                | ReasonCode::ModelUnavailable
+                                | ReasonCode::Paused
+                                | ReasonCode::AwaitingGate,
+                            message,
+                        }),
+                    ) => (Warn, '!', message.clone()),
+                    (TaskStatus::InReview, TaskStatus::Active, _)
+                        if event.actor.is_none() && !self.has_failed_gate =>
+                    {
+                        (Warn, '↻', "Sent back to the agent: its work conflicts with newer work".to_owned())
                     }
-                    (TaskStatus::InReview, TaskStatus::Active, _) if event.actor.is_none() => {
+                    (TaskStatus::InReview, TaskStatus::Active, _) if self.has_failed_gate => {
+                        self.has_failed_gate = false;
                         self.round += 1;
                         let (round, rounds) = (self.round, self.repair_rounds);
                         (Warn, '↻', format!("Sent back to the agent: repair round {round} of {rounds}"))
                     }
                     (TaskStatus::InReview | TaskStatus::Blocked, TaskStatus::Active, _) => {
-                        self.round = 0;
+                        (self.round, self.has_failed_gate) = (0, false);
                         (Warn, '↻', format!("Sent back to the agent by {by}"))
                     }
                     _ => return Text::new(),
@@ -181,7 +201,7 @@ impl Progress {
             }
             Happened::Submitted { commit, .. } => {
                 let is_empty = submission.is_some_and(|submission| submission.files.is_empty());
-                let size = submission.map(review::size).unwrap_or_default();
+                let size = submission.map(Submission::size).unwrap_or_default();
                 let next = if self.has_checks { "; the daemon checks a clean checkout of it" } else { "" };
                 (
                     if is_empty { Warn } else { Accent },
@@ -209,6 +229,7 @@ impl Progress {
     fn gate(&mut self, name: &str, status: GateStatus, failed: Option<&Gate>) -> Text {
         let mut text = Text::new();
         self.running_gate = (status == GateStatus::Running).then(|| name.to_owned());
+        self.has_failed_gate |= status == GateStatus::Failed;
         if !matches!(status, GateStatus::Pending | GateStatus::Running) {
             let (tone, mark) = gate_mark(status);
             text.add(tone, format_args!("  {mark} {status} ")).line(Plain, name);

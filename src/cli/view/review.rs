@@ -14,6 +14,13 @@ pub(in crate::cli) fn detail(task: &Task, submission: &Submission, diff: &str) -
     text.field("task", Plain, short(task.id));
     text.field("commit", Plain, format_args!("{} on {}", short(&submission.commit), short(&submission.base)));
     text.field("status", Plain, submission.status);
+    if submission.candidate != submission.commit {
+        text.field(
+            "checked",
+            Plain,
+            format_args!("{}, its merge with newer work", short(&submission.candidate)),
+        );
+    }
     if task.submission_id != Some(submission.id) {
         text.field("note", Warn, "The task has a later submission.");
     }
@@ -72,19 +79,9 @@ fn observations(submission: &Submission) -> Text {
     text
 }
 
-pub(super) fn size(submission: &Submission) -> String {
-    let files = &submission.files;
-    if files.is_empty() {
-        return "no files changed".to_owned();
-    }
-    let added: u64 = files.iter().filter_map(|file| file.added).sum();
-    let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
-    format!("{}, +{added} -{removed}", counted(files.len(), "file"))
-}
-
 fn changes(submission: &Submission, diff: &str) -> Text {
     let mut text = Text::new();
-    text.end().add(Strong, "Changes").line(Faint, format_args!(" ({})", size(submission)));
+    text.end().add(Strong, "Changes").line(Faint, format_args!(" ({})", submission.size()));
     if submission.files.is_empty() {
         text.line(Warn, "  This change is empty.");
         return text;
@@ -92,6 +89,9 @@ fn changes(submission: &Submission, diff: &str) -> Text {
     for file in &submission.files {
         let from = file.renamed_from.as_ref().map(|from| format!("{from} → ")).unwrap_or_default();
         text.add(Plain, format_args!("  {from}{}  ", file.path));
+        if let Some(flag) = submission.flag_of(file) {
+            text.add(Warn, format_args!("({flag} file) "));
+        }
         match file.added.zip(file.removed) {
             Some((added, removed)) => {
                 text.add(Good, format_args!("+{added} ")).line(Bad, format_args!("-{removed}"))
@@ -129,7 +129,7 @@ pub(in crate::cli) fn question(submission: &Submission) -> String {
         0 => "no checks".to_owned(),
         count => format!("{} passed", counted(count, "check")),
     };
-    format!("Accept this change? ({}; {checks})", size(submission))
+    format!("Accept this change? ({}; {checks})", submission.size())
 }
 
 pub(in crate::cli) fn commands(submission: SubmissionId, program: &str) -> Text {

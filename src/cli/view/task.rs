@@ -1,9 +1,10 @@
 //! Tasks: the list, one in detail, and what to do next about one.
 
-use super::{ago, commands, counted, review};
+use super::{ago, commands, review};
+use crate::domain::Delivery;
 use crate::{
     cli::text::{Text, Tone, Tone::*},
-    domain::{DEFAULT_AGENT, DEFAULT_PROJECT, Page, ReasonCode, Task, TaskId, TaskStatus, Usage, short},
+    domain::{DEFAULT_AGENT, DEFAULT_PROJECT, Page, ReasonCode, Task, TaskId, TaskStatus, short},
 };
 
 pub(super) fn tone(status: TaskStatus) -> Tone {
@@ -71,6 +72,9 @@ pub(in crate::cli) fn heading(task: &Task) -> Text {
     if let Some((tone, label)) = task.model.as_deref().map(model_label) {
         text.field("model", tone, label);
     }
+    if let Some(budget) = task.budget {
+        text.field("budget", Plain, budget);
+    }
     for check in &task.contract.checks {
         text.field("check", Plain, &check.run);
     }
@@ -86,22 +90,21 @@ pub(in crate::cli) fn detail(task: &Task) -> Text {
     if let Some(old) = task.forked_from {
         text.field("fork of", Plain, short(old));
     }
+    if let Some(parent) = task.parent_id {
+        text.field("part of", Plain, short(parent));
+    }
+    if !task.depends_on.is_empty() {
+        text.field("after", Plain, task.depends_on.iter().map(short).collect::<Vec<_>>().join(", "));
+    }
     if task.priority != 0 {
         text.field("priority", Plain, task.priority);
     }
     text.field("filed", Plain, format_args!("{} by {}", ago(task.created_at), task.created_by));
-    text.field("used", Plain, usage(task.usage)).field("id", Plain, task.id);
+    text.field("used", Plain, task.usage).field("id", Plain, task.id);
     if task.goal != task.title {
         text.field("goal", Plain, &task.goal);
     }
     text
-}
-
-fn usage(usage: Usage) -> String {
-    let about = if usage.estimated { "about " } else { "" };
-    let price = usage.usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
-    let steps = counted(usage.steps.try_into().unwrap_or_default(), "step");
-    format!("{steps}, {about}{} tokens in and {} out{price}", usage.input_tokens, usage.output_tokens)
 }
 
 pub(in crate::cli) fn follow_command(task: TaskId, program: &str) -> Text {
@@ -130,7 +133,23 @@ pub(in crate::cli) fn outcome(task: &Task, is_here: bool, program: &str) -> Text
     };
     let next = match (task.status, task.reason.as_ref().map(|reason| reason.code), task.submission_id) {
         (TaskStatus::Cancelled, ..) => Text::new(),
-        (TaskStatus::Planned, ..) => commands(program, &[("start", format!("task start {id}"))]),
+        (_, Some(ReasonCode::DependencyCancelled), _) => commands(
+            program,
+            &[("go on", format!("task undepend {id} DEPENDENCY")), ("cancel", format!("task cancel {id}"))],
+        ),
+        (_, Some(ReasonCode::Paused), _) => commands(program, &[("resume", format!("task resume {id}"))]),
+        (_, Some(ReasonCode::AwaitingCompletion), _) => commands(
+            program,
+            &[("look", format!("task report {id}")), ("complete", format!("task complete {id}"))],
+        ),
+        (
+            _,
+            Some(
+                ReasonCode::Approval | ReasonCode::Question | ReasonCode::Budget | ReasonCode::Reconciliation,
+            ),
+            _,
+        ) => commands(program, &[("answer", format!("wait list --task {id}"))]),
+        (_, Some(ReasonCode::NotStarted), _) => commands(program, &[("start", format!("task start {id}"))]),
         (TaskStatus::Blocked, ..) => commands(
             program,
             &[
@@ -154,11 +173,19 @@ fn done(task: &Task, is_here: bool, program: &str) -> Text {
     let mut text = Text::new();
     text.add(Good, "✓ DONE  ");
     let (Some(branch), Some(repo)) = (&task.branch, &task.repo) else {
-        text.line(Plain, "There is no repository, so the work is only in the submission.");
+        match task.parent_id {
+            Some(parent) => {
+                text.line(Plain, format_args!("The work goes into its parent, {}.", short(parent)))
+            }
+            None => text.line(Plain, "There is no repository, so the work is only in the submission."),
+        };
         text.append(commands(program, &[("look", format!("review {}", short(task.id)))]));
         return text;
     };
     text.add(Plain, "The work is on the branch ").line(Strong, branch);
+    if task.contract.delivery == Delivery::Merge {
+        return text;
+    }
     let url = shlex::try_quote(&repo.url).unwrap_or_default();
     let git = if is_here || !repo.url.starts_with('/') { "git".to_owned() } else { format!("git -C {url}") };
     let mut tip = branch.as_str();

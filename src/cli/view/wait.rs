@@ -1,5 +1,7 @@
 //! Waits. The call in question is shown whole, as that is what a person answers for.
 
+use crate::domain::{Shortfall, WaitKind};
+use chrono::Local;
 use serde_json::Value;
 
 use super::ago;
@@ -17,7 +19,7 @@ pub(in crate::cli) fn list(waits: &[Wait], width: Option<usize>) -> Text {
             WaitRequest::Approval(call) | WaitRequest::Reconciliation(call) => {
                 call_line(&call.tool, &call.arguments)
             }
-            WaitRequest::Process { command, .. } => command.clone(),
+            other => other.reason().message,
         };
         [
             (Accent, short(wait.id)),
@@ -28,29 +30,37 @@ pub(in crate::cli) fn list(waits: &[Wait], width: Option<usize>) -> Text {
             (Plain, call),
         ]
     };
-    Text::table(["ID", "KIND", "STATUS", "TASK", "OPENED", "CALL"], waits.iter().map(row).collect(), width)
+    Text::table(["ID", "KIND", "STATUS", "TASK", "OPENED", "FOR"], waits.iter().map(row).collect(), width)
 }
 
 pub(in crate::cli) fn detail(wait: &Wait) -> Text {
-    let (title, tool, arguments, reason) = match &wait.request {
-        WaitRequest::Approval(call) => ("Approval", &*call.tool, call.arguments.clone(), &*call.reason),
-        WaitRequest::Reconciliation(call) => {
-            ("Unknown result", &*call.tool, call.arguments.clone(), &*call.reason)
-        }
-        WaitRequest::Process { command, .. } => (
-            "Long command",
-            "shell",
-            serde_json::json!({"command": command}),
-            "The wait ends when the command does.",
-        ),
+    let title = match wait.kind {
+        WaitKind::Approval => "Approval",
+        WaitKind::Reconciliation => "Unknown result",
+        WaitKind::UserInput => "Question",
+        WaitKind::Budget => "Budget",
+        _ => "Wait",
     };
     let mut text = Text::new();
     text.add(Strong, format_args!("{title} ")).add(Accent, short(wait.id));
     text.line(Faint, wait.task_id.map(|task| format!("  of task {}", short(task))).unwrap_or_default());
-    text.field("why", Plain, reason).field("tool", Strong, tool);
+    let agents_words = match &wait.request {
+        WaitRequest::Approval(call) | WaitRequest::Reconciliation(call) => {
+            text.field("why", Plain, &call.reason).field("tool", Strong, &call.tool);
+            Some(spelled_out(&call.arguments))
+        }
+        WaitRequest::Question { question } => Some(question.clone()),
+        other => {
+            text.field("why", Plain, other.reason().message);
+            None
+        }
+    };
     // The bar sets the agent's lines apart from ours.
-    for line in spelled_out(&arguments).split('\n') {
+    for line in agents_words.iter().flat_map(|words| words.split('\n')) {
         text.add(Faint, "  │ ").line(Plain, line);
+    }
+    if let Some(deadline) = wait.deadline.filter(|_| wait.status == WaitStatus::Open) {
+        text.field("until", Plain, deadline.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S"));
     }
     match &wait.answer {
         Some(given) => {
@@ -84,29 +94,66 @@ pub(super) fn spelled_out(arguments: &Value) -> String {
 pub(super) fn answer(answer: &Answer) -> (Tone, String) {
     let (tone, words, comment) = match answer {
         Answer::Approval { approved: false, comment, .. } => (Bad, "Denied", comment),
+        Answer::Approval { arguments: Some(_), comment, .. } => {
+            (Good, "Approved with other arguments", comment)
+        }
         Answer::Approval { grant: true, comment, .. } => (Good, "Approved for the whole task", comment),
         Answer::Approval { comment, .. } => (Good, "Approved", comment),
         Answer::Reconciliation { outcome: Reconciled::Succeeded, comment } => (Good, "It succeeded", comment),
         Answer::Reconciliation { outcome: Reconciled::Failed, comment } => (Bad, "It failed", comment),
         Answer::Reconciliation { outcome: Reconciled::Retry, comment } => (Warn, "Run it again", comment),
         Answer::Process => (Faint, "The command has ended", &None),
+        Answer::Value { value } => {
+            return (
+                Good,
+                format!("Answered: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)),
+            );
+        }
+        Answer::Signal { name, value } => return (Good, format!("The signal {name:?} came: {value}")),
+        Answer::TopUp { added } => return (Good, format!("Added {added}")),
+        Answer::Tasks { tasks } => {
+            let lines: Vec<_> = tasks
+                .iter()
+                .map(|task| format!("{} {} {}", short(task.id), task.status, task.title))
+                .collect();
+            return (Faint, lines.join("\n"));
+        }
+        Answer::Elapsed => (Faint, "The time has passed", &None),
+        Answer::Released => (Faint, "Free to go on", &None),
+        Answer::Expired => (Warn, "Nobody answered in time", &None),
     };
     (tone, comment.as_ref().map_or(words.to_owned(), |comment| format!("{words}: {comment}")))
 }
 
+/// A flag of `wait top-up`, and as much again as the limit that was reached.
+pub(in crate::cli) fn example_top_up(shortfall: &Shortfall) -> (&str, String) {
+    match &*shortfall.limit {
+        "usd" => ("usd", format!("{:.2}", shortfall.allowed.max(0.01))),
+        "active_seconds" => ("time", format!("{}s", shortfall.allowed)),
+        limit => (limit, shortfall.allowed.to_string()),
+    }
+}
+
 pub(in crate::cli) fn commands(wait: &Wait, program: &str) -> Text {
     let id = short(wait.id);
-    let choices = match wait.request {
-        WaitRequest::Approval(_) if wait.status == WaitStatus::Open => [
+    let choices = match &wait.request {
+        _ if wait.status != WaitStatus::Open => Vec::new(),
+        WaitRequest::Approval(_) => vec![
             ("approve", format!("wait approve {id}")),
             ("always", format!("wait approve {id} --grant")),
             ("deny", format!("wait deny {id} --comment 'TEXT'")),
         ],
-        WaitRequest::Reconciliation(_) if wait.status == WaitStatus::Open => {
+        WaitRequest::Reconciliation(_) => {
             [("it worked", "succeeded"), ("it failed", "failed"), ("run again", "retry")]
                 .map(|(purpose, outcome)| (purpose, format!("wait reconcile {id} {outcome}")))
+                .into()
         }
-        _ => return Text::new(),
+        WaitRequest::Question { .. } => vec![("answer", format!("wait answer {id} 'TEXT'"))],
+        WaitRequest::Budget(shortfall) => {
+            let (flag, amount) = example_top_up(shortfall);
+            vec![("top up", format!("wait top-up {id} --{flag} {amount}"))]
+        }
+        _ => Vec::new(),
     };
     super::commands(program, &choices)
 }

@@ -17,12 +17,14 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
+use crate::domain::text::headline;
 use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
+use tokio::sync::watch;
 
 use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
 use tokio::task::JoinHandle;
@@ -63,6 +65,16 @@ pub(crate) enum PostgresError {
     Interrupted(#[from] tokio::task::JoinError),
 }
 
+impl PostgresError {
+    /// One line, for a client that was refused.
+    fn cause(&self) -> String {
+        let whole = self.to_string();
+        let fatal =
+            whole.lines().rev().find_map(|line| line.split_once("FATAL:").or(line.split_once("PANIC:")));
+        headline(fatal.map_or(&whole, |(_, message)| message), 300)
+    }
+}
+
 /// For `map_err`: names the path in an I/O error.
 fn at(path: &Path) -> impl FnOnce(io::Error) -> PostgresError {
     move |error| PostgresError::Io { path: path.to_owned(), error }
@@ -72,6 +84,7 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> PostgresError {
 pub(crate) struct Embedded {
     options: PgConnectOptions,
     supervisor: JoinHandle<()>,
+    trouble: watch::Receiver<Option<String>>,
     stop: DropGuard,
 }
 
@@ -83,13 +96,19 @@ impl Embedded {
         let server = cluster.serve().await?;
         PgConnection::connect_with(&options).await?.close().await?;
         let stop = CancellationToken::new();
-        let supervisor = tokio::spawn(supervise(cluster, server, stop.clone()));
-        Ok(Self { options, supervisor, stop: stop.drop_guard() })
+        let (report, trouble) = watch::channel(None);
+        let supervisor = tokio::spawn(supervise(cluster, server, report, stop.clone()));
+        Ok(Self { options, supervisor, trouble, stop: stop.drop_guard() })
     }
 
     /// They stay valid when the server is restarted.
     pub(crate) fn options(&self) -> PgConnectOptions {
         self.options.clone()
+    }
+
+    /// Why the server cannot be started again, for as long as it cannot.
+    pub(crate) fn trouble(&self) -> watch::Receiver<Option<String>> {
+        self.trouble.clone()
     }
 
     /// Shuts the server down, ending any open connections, and waits until the folder is free.
@@ -101,10 +120,15 @@ impl Embedded {
     }
 }
 
-async fn supervise(cluster: Arc<Cluster>, mut server: Process, stop: CancellationToken) {
+async fn supervise(
+    cluster: Arc<Cluster>,
+    mut server: Process,
+    trouble: watch::Sender<Option<String>>,
+    stop: CancellationToken,
+) {
     while let Some(status) = stop.run_until_cancelled(cluster.watch(&mut server)).await {
         tracing::error!(?status, "the embedded PostgreSQL stopped; starting it again");
-        match stop.run_until_cancelled(restart(&cluster)).await {
+        match stop.run_until_cancelled(restart(&cluster, &trouble)).await {
             Some(restarted) => server = restarted,
             None => break,
         }
@@ -113,11 +137,13 @@ async fn supervise(cluster: Arc<Cluster>, mut server: Process, stop: Cancellatio
     cluster.close().await;
 }
 
-async fn restart(cluster: &Arc<Cluster>) -> Process {
+async fn restart(cluster: &Arc<Cluster>, trouble: &watch::Sender<Option<String>>) -> Process {
     let mut delay = FIRST_RESTART_DELAY;
     loop {
         tokio::time::sleep(delay).await;
-        match cluster.serve().await {
+        let served = cluster.serve().await;
+        trouble.send_replace(served.as_ref().err().map(PostgresError::cause));
+        match served {
             Ok(server) => return server,
             Err(error) => tracing::error!(%error, "cannot restart the embedded PostgreSQL"),
         }

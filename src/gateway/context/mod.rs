@@ -149,7 +149,10 @@ impl<'a> Context<'a> {
         let session = task.is_none().then_some(holder.session);
         let (cursor, limit) = (room.cursor.map(str::to_owned), Some(200));
         match section {
-            Section::Task => room.text(&self.task.as_ref().map(task::describe).unwrap_or_default()),
+            Section::Task => match &self.task {
+                Some(task) => room.text(&task::describe(task, &ledger.descendants(task.id).await?)),
+                None => room.text(""),
+            },
             Section::Checks => room.text(&self.task.as_ref().map(task::checks).unwrap_or_default()),
             Section::Submission => match self.task.as_ref().and_then(|task| task.submission_id) {
                 Some(id) => room.text(&task::submission(&ledger.submission(actor, id).await?)),

@@ -1,23 +1,32 @@
 //! A task as its agent reads it. The overview shows only the start of each text, so what matters most is first.
 
+use crate::domain::TaskBrief;
 use std::sync::Arc;
 
 use super::records::indented;
 use crate::domain::{GateStatus, Submission, Task};
 
-pub(super) fn describe(task: &Task) -> String {
+pub(super) fn describe(task: &Task, subtasks: &[TaskBrief]) -> String {
     let reason = task.reason.as_ref().map(|reason| format!(" ({})", reason.message)).unwrap_or_default();
     let review = if task.contract.review { "A person reviews it" } else { "Nobody reviews it" };
-    let lines = [
+    let mut lines = vec![
         format!("{} (id {}, project {})", task.title, task.id, task.project),
         format!("Status: {}{reason}. {review} once the checks pass.", task.status),
-        format!("Goal:\n{}", task.goal),
     ];
+    lines.extend(task.budget.map(|budget| format!("Budget, shared with all tasks of its tree: {budget}.")));
+    lines.push(format!("Goal:\n{}", task.goal));
+    lines.extend(task.parent_id.map(|parent| format!("It is a part of task {parent}.")));
+    lines.extend(
+        subtasks
+            .iter()
+            .map(|subtask| format!("Subtask {} {:?} is {}.", subtask.id, subtask.title, subtask.status)),
+    );
+    lines.extend(task.depends_on.iter().map(|dependency| format!("It depends on task {dependency}.")));
     lines.join("\n")
 }
 
 pub(super) fn checks(task: &Task) -> String {
-    let gates = task.contract.gates().into_iter();
+    let gates = task.contract.commands().into_iter();
     gates.map(|gate| format!("- {}: `{}`", gate.name, gate.run)).collect::<Vec<_>>().join("\n")
 }
 

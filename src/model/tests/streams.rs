@@ -181,12 +181,18 @@ async fn m4_one_byte_per_chunk_keeps_every_character() {
 async fn m7_usage_is_counted_once_or_is_an_estimate_marked_as_such() {
     let usage = async |provider, answer| outcome_of(provider, answer).await.0.unwrap().usage;
     let last_chunk = usage("openai", Answer::raw(captured("openai_after_tool_result.sse"))).await;
-    assert_eq!(last_chunk, TokenUsage { input: 276, output: 3, cached: 264, estimated: false });
+    assert_eq!(
+        last_chunk,
+        TokenUsage { input: 276, output: 3, cached: 264, estimated: false, nano_usd: None }
+    );
     let cache_beside_input =
         usage("anthropic", Answer::raw(captured("anthropic_tool_call_truncated.sse"))).await;
-    assert_eq!(cache_beside_input, TokenUsage { input: 226, output: 24, cached: 225, estimated: false });
+    assert_eq!(
+        cache_beside_input,
+        TokenUsage { input: 226, output: 24, cached: 225, estimated: false, nano_usd: None }
+    );
 
-    let estimate = TokenUsage { input: 23, output: 3, cached: 0, estimated: true };
+    let estimate = TokenUsage { input: 23, output: 3, cached: 0, estimated: true, nano_usd: None };
     assert_eq!(
         usage("openai", chat_stream(&[json!({ "content": "twelve bytes" })], Some("stop"))).await,
         estimate

@@ -2,23 +2,24 @@
 
 use super::{Files, Snapshot};
 use crate::{
-    domain::MergeSource,
-    ledger::PendingMerge,
-    runtime::Halt,
-    worker::packs::Packs,
-    workspace::Incoming,
+    domain::MergeSource, ledger::PendingMerge, runtime::Halt, worker::packs::Packs, workspace::Incoming,
 };
 
 impl Files {
     /// The files must have been saved. Returns the snapshot of the merge, which the caller must store or
     /// else end the slice, the files that it changed, and those of them that conflict.
-    pub(in crate::worker) async fn merge(&self, pending: &PendingMerge) -> Result<(Option<Snapshot>, Vec<String>, Vec<String>), Halt> {
+    pub(in crate::worker) async fn merge(
+        &self,
+        pending: &PendingMerge,
+    ) -> Result<(Option<Snapshot>, Vec<String>, Vec<String>), Halt> {
         let kind = match pending.source {
             MergeSource::Child => Incoming::Child,
             MergeSource::Dependency | MergeSource::Branch => Incoming::Dependency,
         };
         let mut opened = self.opened().await?;
-        let Some(merged) = opened.folder.merge(&pending.commit, kind, &pending.origin, &Packs(&self.ledger)).await? else {
+        let Some(merged) =
+            opened.folder.merge(&pending.commit, kind, &pending.origin, &Packs(&self.ledger)).await?
+        else {
             return Ok(Default::default());
         };
         opened.base = merged.base.clone();

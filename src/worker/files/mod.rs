@@ -42,8 +42,8 @@ pub(super) struct Files {
 }
 
 pub(super) struct Snapshot {
-pub(super) pack: StoredPack,
-pub(super) base: Commit,
+    pub(super) pack: StoredPack,
+    pub(super) base: Commit,
 }
 
 struct State {
@@ -75,7 +75,7 @@ impl Files {
             lease: work.lease.clone(),
             repo: work.repo.clone(),
             setup: work.contract.setup_check().filter(|_| work.repo.is_some() || work.lease.task.is_some()),
-expects_merges: work.has_merges,
+            expects_merges: work.has_merges,
             state: Mutex::new(state),
             idle_since: watch::Sender::new(Some(Instant::now())),
         }
@@ -127,7 +127,10 @@ expects_merges: work.has_merges,
         };
         let has_processes = !opened.background.is_empty();
         let is_news = std::mem::replace(&mut state.has_processes, has_processes) != has_processes;
-        Ok((pack.map(|pack| Snapshot { pack: pack.into(), base: opened.base.clone() }), is_news.then_some(has_processes)))
+        Ok((
+            pack.map(|pack| Snapshot { pack: pack.into(), base: opened.base.clone() }),
+            is_news.then_some(has_processes),
+        ))
     }
 
     pub(super) async fn stop_background(&self) -> Result<(), Halt> {
@@ -204,10 +207,8 @@ expects_merges: work.has_merges,
             None => Open::Restore(&check),
         };
         let source = Source { url: url.map(str::to_owned), base: recorded.base };
-        let folder = host
-            .workspaces
-            .open(lease.workspace, &source, &recorded.head, &Packs(ledger), mode)
-            .await?;
+        let folder =
+            host.workspaces.open(lease.workspace, &source, &recorded.head, &Packs(ledger), mode).await?;
         let place = Place {
             files: folder.files().to_owned(),
             cache: host.cache(lease.project, Cache::Agents),

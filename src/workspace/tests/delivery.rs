@@ -55,7 +55,8 @@ async fn d5_commits_of_others_on_the_branch_are_kept() {
     let theirs = commit(&world.repo, &[("theirs", "1")]);
     git(&world.repo, &["checkout", "-q", "trunk"]);
 
-    assert_refused(world.deliver(&source, &submitted).await, "someone else's commits");
+    let landing = world.host.land(&source, &submitted, Some("longhaul/task"), &world.packs).await;
+    assert!(matches!(landing, Ok(Landing::Behind { .. })), "{landing:?}");
     assert_eq!(git(&world.repo, &["rev-parse", "longhaul/task"]), theirs.0);
 
     git(&world.repo, &["branch", "-qD", "longhaul/task"]);
@@ -71,7 +72,7 @@ async fn d7_the_users_checkout_is_untouched() {
     let world = World::with(&[("a", "committed")]);
     git(&world.repo, &["config", "receive.denyCurrentBranch", "updateInstead"]);
     let (source, submitted) = world.finished_task().await;
-    assert_refused(world.host.deliver(&source, &submitted, "trunk", &world.packs).await, "checked out");
+    assert_refused(world.host.land(&source, &submitted, Some("trunk"), &world.packs).await, "checked out");
     write(&world.repo, &[("a", "staged")]);
     git(&world.repo, &["add", "a"]);
     write(&world.repo, &[("a", "edited"), ("untracked", "1")]);
@@ -95,7 +96,7 @@ async fn a_refused_push_gives_the_remotes_reason() {
     assert_refused(world.deliver(&source, &submitted).await, "frozen for the release");
     for branch in ["a:b", "*", "two words", "", "x\0"] {
         assert_refused(
-            world.host.deliver(&source, &submitted, branch, &world.packs).await,
+            world.host.land(&source, &submitted, Some(branch), &world.packs).await,
             "valid branch name",
         );
     }

@@ -104,7 +104,10 @@ impl World {
     }
 
     async fn deliver(&self, source: &Source, commit: &Commit) -> Result<()> {
-        self.host.deliver(source, commit, "longhaul/task", &self.packs).await
+        let branch = "longhaul/task";
+        let landing = self.host.land(source, commit, Some(branch), &self.packs).await?;
+        assert_eq!(landing, Landing::Landed { branch: branch.to_owned() });
+        Ok(())
     }
 
     async fn checkout(&self, source: &Source, commit: &Commit) -> PathBuf {
