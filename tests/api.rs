@@ -131,7 +131,7 @@ async fn a_task_can_add_to_its_projects_contract_and_cannot_loosen_it() {
 #[tokio::test]
 async fn l7_each_role_may_do_its_part_and_an_agent_may_judge_nothing() {
     let world = World::new(FakeProvider::start(|seen| {
-        if seen.contains("Ask") { shell("true") } else { Answer::text("Done.") }
+        if seen.user_texts[0] == "Ask" { shell("true") } else { Answer::text("Done.") }
     }))
     .await;
     let daemon = world.configure("approval = { mode = 'step' }").daemon().await;

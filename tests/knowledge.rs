@@ -505,22 +505,15 @@ async fn records_made_before_an_execution_had_a_task_count_as_that_tasks() {
         fact(json!({"statement": "Early"})),
         decision("Early"),
         evidence(json!({"summary": "Early"})),
-        context(json!({})).held(&hold),
-        Answer::text("Done.").held(&Hold::new()),
+        Answer::call("harness_task_manage", json!({"action": "create", "title": "Adopted", "goal": "Go on"})),
+        context(json!({})),
+        Answer::text("Done.").held(&hold),
     ];
     let world = World::scripted(answers).await;
     let Daemon { api, .. } = &world.daemon().await;
     api.say("Go", None).await;
-    world.provider.wait_for_request(4).await;
-    let adopt = "
-        insert into tasks (id, project_id, session_id, title, goal, contract, priority, status, execution_id, created_by)
-        select gen_random_uuid(), project_id, session_id, 'Adopted', 'Go on', '{}', 0, 'ACTIVE', id, 'a' from executions;
-        update executions set task_id = (select id from tasks)";
 
-    sql(&world, adopt).await;
-    hold.release();
-
-    let overview = world.provider.wait_for_request(5).await.results[3].clone();
+    let overview = world.provider.wait_for_request(6).await.results[4].clone();
     assert!(
         overview.starts_with("# Task\nAdopted") && overview.matches("] Early").count() == 3,
         "{overview}"

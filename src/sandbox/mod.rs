@@ -12,6 +12,7 @@ mod processes;
 mod record;
 mod settings;
 mod shim;
+mod stdio;
 #[cfg(test)]
 mod tests;
 mod toolchains;
@@ -29,6 +30,7 @@ pub(crate) use self::{
     native::{Place, Sandboxes},
     settings::{SandboxKind, SandboxSettings},
     shim::run_shim,
+    stdio::{Pipes, Program},
 };
 
 /// Where a confined command sees its workspace.
@@ -56,6 +58,10 @@ pub(crate) trait Sandbox: Send + Sync {
 
     /// Waits up to `patience` for a command to end, and says how it stands.
     async fn wait(&self, id: CommandId, patience: Duration) -> Result<CommandState, SandboxError>;
+
+    /// Starts a program that is talked to over its standard streams, from the workspace's root. Unlike a
+    /// command it has no record: it ends with its [`Pipes`], and with the daemon.
+    async fn connect(&self, program: Program) -> Result<Pipes, SandboxError>;
 
     /// Ends a command and all that it started, and returns when they are gone.
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError>;

@@ -1,5 +1,6 @@
 //! The sandboxes whose commands are processes of this host: `local` and `host`.
 
+use super::{Pipes, Program};
 use std::{fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -201,6 +202,22 @@ impl Sandbox for Native {
             return Ok(CommandState::NeverStarted);
         }
         self.host.commands.wait(id, patience).await
+    }
+
+    async fn connect(&self, program: Program) -> Result<Pipes, SandboxError> {
+        let this = self.clone();
+        let idle = Command {
+            id: CommandId(Uuid::nil()),
+            script: String::new(),
+            timeout: Duration::MAX,
+            background: false,
+        };
+        let Launch { wrapper, shell, variables, .. } = blocking(move || this.launch(idle)).await?;
+        let mut words = wrapper.iter().chain([&shell]);
+        let mut command = tokio::process::Command::new(words.next().unwrap_or(&shell));
+        command.args(words).args(["-c", r#"exec "$@""#, "longhaul"]).args(&program.words);
+        command.env_clear().envs(variables).envs(program.variables).current_dir(&self.place.files);
+        Pipes::of(&mut command).map_err(SandboxError::io("cannot start a program"))
     }
 
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {

@@ -1,5 +1,6 @@
 //! A database that goes away, one way at a time.
 
+use crate::support::until;
 use futures::future::join_all;
 use reqwest::Method;
 
@@ -97,8 +98,12 @@ async fn while_postgres_is_down_the_daemon_is_alive_and_not_ready() {
     assert_eq!(alive.status, 200);
 
     rig.postgres.start().await;
-    assert_eq!(api.get("/readyz").await.status, 200);
-    assert_done_once(&rig, api, &Api::send(new_task()).await.ok()).await;
+    until("it is ready again", async || (api.get("/readyz").await.status == 200).then_some(())).await;
+    let filed = until("the task is filed", async || {
+        Some(Api::send(new_task()).await).filter(|reply| reply.status != 503)
+    })
+    .await;
+    assert_done_once(&rig, api, &filed.ok()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -273,7 +273,7 @@ impl Cluster {
         let bytes = tokio::fs::read(&log).await.unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.lines().collect();
-        PostgresError::Failed { what, log, tail: lines[lines.len().saturating_sub(8)..].join("\n") }
+        PostgresError::Failed { what, log, tail: lines[lines.len().saturating_sub(12)..].join("\n") }
     }
 
     fn publish(&self, draft: &Path, path: &Path) -> Result<()> {

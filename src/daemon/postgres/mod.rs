@@ -69,8 +69,10 @@ impl PostgresError {
     /// One line, for a client that was refused.
     fn cause(&self) -> String {
         let whole = self.to_string();
-        let fatal =
-            whole.lines().rev().find_map(|line| line.split_once("FATAL:").or(line.split_once("PANIC:")));
+        // After a PANIC, each client that tries to connect adds a FATAL that says less.
+        let fatal = ["PANIC:", "FATAL:"]
+            .iter()
+            .find_map(|level| whole.lines().rev().find_map(|line| line.split_once(level)));
         headline(fatal.map_or(&whole, |(_, message)| message), 300)
     }
 }

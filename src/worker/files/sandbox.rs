@@ -1,5 +1,6 @@
 //! The leased files as the sandbox that an agent's tools use.
 
+use crate::sandbox::{Pipes, Program};
 use std::{io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -61,6 +62,10 @@ impl Sandbox for Files {
 
     async fn wait(&self, id: CommandId, patience: Duration) -> Result<CommandState, SandboxError> {
         self.wait_for(&*self.sandbox(|_| ()).await?, id, patience).await
+    }
+
+    async fn connect(&self, program: Program) -> Result<Pipes, SandboxError> {
+        self.sandbox(|opened| opened.changed = Some(Changed::Anything)).await?.connect(program).await
     }
 
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {
