@@ -63,8 +63,17 @@ create table sessions (
     user_name    text not null,
     repo         json,
     workspace_id uuid not null,
-    created_at   timestamptz not null default now()
+    -- Who else has that workspace.
+    scope        text not null default 'session' check (scope in ('task', 'session', 'user', 'agent', 'global')),
+    options      json,
+    subagent     json,
+    -- The sender or thread of a channel that it is for.
+    channel_key  text,
+    created_at   timestamptz not null default now(),
+    closed_at    timestamptz
 );
+create index sessions_by_user on sessions (project_id, user_name, created_at);
+create unique index sessions_by_channel on sessions (project_id, channel_key) where channel_key is not null and closed_at is null;
 create index sessions_by_workspace on sessions (workspace_id);
 
 create table journal (
@@ -74,6 +83,13 @@ create table journal (
     format     smallint not null,
     body       bytea not null,
     primary key (session_id, seq)
+);
+
+-- A resume reads a journal from the last of these positions.
+create table compactions (
+    session_id  uuid not null,
+    resume_from integer not null,
+    primary key (session_id, resume_from)
 );
 
 -- A row appears when the files are first needed.
@@ -246,6 +262,7 @@ create table executions (
     steps         bigint not null default 0,
     input_tokens  bigint not null default 0,
     output_tokens bigint not null default 0,
+    cached_tokens bigint not null default 0,
     estimated     boolean not null default false,
     nano_usd      bigint not null default 0,
     unpriced      boolean not null default false,

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     client::DataDir,
-    harness::LoopGuard,
+    harness::{ContextSettings, Features, HarnessSettings, LoopGuard},
     ledger::PoolSettings,
     model::ModelSettings,
     runtime::Allowance,
@@ -100,6 +100,20 @@ pub(crate) struct AgentSettings {
     pub(crate) slice: Allowance,
     pub(crate) tools: ToolSettings,
     pub(crate) loop_guard: LoopGuard,
+    pub(crate) context: ContextSettings,
+    pub(crate) features: Features,
+}
+
+impl AgentSettings {
+    pub(crate) fn harness(&self) -> HarnessSettings {
+        HarnessSettings {
+            system_prompt: self.system_prompt.clone(),
+            approval: self.approval.clone(),
+            loop_guard: self.loop_guard,
+            context: self.context,
+            features: self.features,
+        }
+    }
 }
 
 /// The variables that are not a path of the settings, which have `LONGHAUL__` in front.

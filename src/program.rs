@@ -1,9 +1,9 @@
 //! The `longhaul` command: reads the arguments and hands over to the daemon, the shim or the CLI.
 
-use std::num::NonZeroUsize;
 use std::{
     ffi::OsString,
     io::{IsTerminal, stderr},
+    num::NonZeroUsize,
     process::ExitCode,
 };
 

@@ -15,11 +15,14 @@ use crate::{
     ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
     sandbox::SandboxSettings,
+    tool::ToolSettings,
     worker::{AgentSetup, Agents},
 };
 
 /// Callers can name any number of models, so what is kept of them has a bound.
 const MAX_BUILT: usize = 256;
+/// How much of a command's output an agent can read on in.
+const STORED_OUTPUT_BYTES: usize = 1 << 20;
 
 /// An agent's name, and the model that replaces its own.
 type Choice = (String, Option<String>);
@@ -54,11 +57,12 @@ impl Roster {
         self.models.keys().chain(named).map(|name| (name.as_str(), self.connect(name).map(drop))).collect()
     }
 
+    fn model(&self, name: &str) -> Result<ModelSettings, SetupError> {
+        self.models.get(name).cloned().map_or_else(|| ModelSettings::from_shorthand(name), Ok)
+    }
+
     fn connect(&self, name: &str) -> Result<Arc<dyn Model>, SetupError> {
-        match self.models.get(name) {
-            Some(settings) => model::connect(settings),
-            None => model::connect(&ModelSettings::from_shorthand(name)?),
-        }
+        model::connect(&self.model(name)?)
     }
 
     fn settings(&self, name: &str) -> Result<&AgentSettings, Refusal> {
@@ -96,16 +100,17 @@ impl Roster {
         // One that cannot be used was reported at the start, and must not stop the others.
         let fallbacks = agent.fallback.iter().filter(|name| *name != first);
         models.extend(fallbacks.filter_map(|name| Some((name.clone(), self.connect(name).ok()?))));
-        let runtime = Agent::new(
-            model::with_fallbacks(models),
-            agent.system_prompt.as_deref(),
-            agent.approval.clone(),
-            agent.loop_guard,
-        );
+        // Any of the models may be asked, so a request has to fit them all.
+        let window =
+            models.iter().filter_map(|(name, _)| self.model(name).ok()).map(|model| model.window()).min();
+        let runtime = Agent::new(model::with_fallbacks(models), window.unwrap_or_default(), &agent.harness());
         let setup = Arc::new(AgentSetup {
             runtime: Arc::new(runtime),
             sandbox: agent.sandbox.clone(),
-            tools: agent.tools.clone(),
+            tools: ToolSettings {
+                command_bytes: agent.context.offload.then_some(STORED_OUTPUT_BYTES),
+                ..agent.tools.clone()
+            },
             allowance: agent.slice,
         });
         let mut built = self.built.lock();

@@ -1,16 +1,18 @@
 //! What work has spent, and what it may spend.
 
-use super::text::counted;
-use serde::{Deserialize, Serialize};
 use std::{fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Refusal;
+use super::{Refusal, text::counted};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Usage {
     pub(crate) input_tokens: i64,
     pub(crate) output_tokens: i64,
+    /// The part of the input that was read from the provider's cache.
+    pub(crate) cached_tokens: i64,
     /// Model replies.
     pub(crate) steps: i64,
     /// Null when a model's price is not known.
@@ -28,7 +30,12 @@ impl fmt::Display for Usage {
         let about = if self.estimated { "about " } else { "" };
         let cost = self.usd.map_or("cost unknown".to_owned(), |usd| format!("${usd:.2}"));
         let time = humantime::format_duration(Duration::from_secs(self.active_seconds.round() as u64));
-        write!(f, "{steps}, {about}{input_tokens} tokens in and {output_tokens} out, {cost}, {time} of work")
+        let cached =
+            if self.cached_tokens > 0 { format!(" ({} cached)", self.cached_tokens) } else { String::new() };
+        write!(
+            f,
+            "{steps}, {about}{input_tokens} tokens in{cached} and {output_tokens} out, {cost}, {time} of work"
+        )
     }
 }
 

@@ -209,7 +209,7 @@ impl Contract {
 
     /// Why the contract wants a person to approve this call, if it does.
     pub(crate) fn asks_about(&self, call: &ToolCall) -> Option<String> {
-        if self.gated_tools.contains(&call.name) {
+        if self.gated_tools.iter().any(|gated| *gated == call.name || gated == same_kind(&call.name)) {
             return Some(format!("The project's contract asks about every call of {}.", call.name));
         }
         let creates_tasks =
@@ -230,6 +230,11 @@ impl Contract {
         }
         Err(Refusal::Forbidden(format!("The contract lets only these {duty}: {}.", names.join(", "))))
     }
+}
+
+/// The tool whose rules hold for `tool` too, as it can do the same.
+pub(crate) fn same_kind(tool: &str) -> &str {
+    if tool == "run_code" { "shell" } else { tool }
 }
 
 pub(crate) fn validate_checks(path: &str, checks: &[Check]) -> Result<(), Refusal> {

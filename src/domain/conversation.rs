@@ -7,12 +7,17 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::{
-    Answer, CallEnd, CallQuestion, CallResult, Claim, Effect, Entry, InputSource, InvocationId, Message,
-    ToolCall, WaitId, WaitRequest,
+    Answer, CallEnd, CallQuestion, CallResult, Claim, Compaction, Effect, Entry, ExecutionId, InputSource,
+    InvocationId, Message, Origin, TokenUsage, ToolCall, WaitId, WaitRequest,
+    compaction::{Injected, Lasting},
 };
+
+/// The context that holds the approved plan. Like a grant, it ends with the request that it was for.
+pub(crate) const PLAN: &str = "plan";
+const REMEMBERED_REQUESTS: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Conversation {
@@ -23,7 +28,15 @@ pub(crate) struct Conversation {
     /// Inputs that came in mid-step. Providers want a call's result straight after the call.
     deferred: Vec<Arc<str>>,
     claim: Option<Claim>,
-    grants: Vec<(String, Value)>,
+    /// Stands for the messages before these.
+    summary: Option<Arc<str>>,
+    lasting: Lasting,
+    /// That of the last entry.
+    position: i32,
+    /// For each message, a position from which the journal can be folded to give it and all after it.
+    starts: Vec<i32>,
+    /// The tokens of the last reply's request and of that reply, and how many messages there were with it.
+    measured: Option<(u64, usize)>,
     /// The last step's calls and results, and how many steps in a row had those.
     streak: (u64, u32),
 }
@@ -45,6 +58,8 @@ pub(crate) struct OpenCall {
     pub(crate) attempt: Option<Attempt>,
     /// The latest wait of that try, other than the approval.
     pub(crate) wait: Option<CallWait>,
+    /// Handlers have seen it.
+    pub(crate) is_screened: bool,
     result: Option<CallResult>,
 }
 
@@ -65,6 +80,72 @@ pub(crate) struct Attempt {
 }
 
 impl Conversation {
+    /// For a journal that is read from position `from`, which its last compaction gave.
+    pub(crate) fn resumed_at(from: i32) -> Self {
+        Self { position: from - 1, ..Self::default() }
+    }
+
+    pub(crate) fn position(&self) -> i32 {
+        self.position
+    }
+
+    pub(crate) fn summary(&self) -> Option<&Arc<str>> {
+        self.summary.as_ref()
+    }
+
+    pub(crate) fn goal(&self) -> Option<&Arc<str>> {
+        self.lasting.goal.as_ref()
+    }
+
+    /// The latest words of people and of the checks, oldest first.
+    pub(crate) fn requests(&self) -> &[Arc<str>] {
+        &self.lasting.requests
+    }
+
+    /// All that there have been, summarised ones too.
+    pub(crate) fn replies(&self) -> usize {
+        self.lasting.replies
+    }
+
+    /// The tokens that the last request and its reply came to, and the messages since. None after a compaction.
+    pub(crate) fn measured(&self) -> Option<(u64, &[Message])> {
+        self.measured.map(|(tokens, count)| (tokens, &self.messages[count..]))
+    }
+
+    /// What is injected under `name`, unless that is nothing.
+    pub(crate) fn context(&self, name: &str) -> Option<&Arc<str>> {
+        self.lasting.contexts.get(name).map(|injected| &injected.text).filter(|text| !text.is_empty())
+    }
+
+    /// The same, even if it is empty, and only if `execution` journalled it.
+    pub(crate) fn context_of(&self, name: &str, execution: ExecutionId) -> Option<&Arc<str>> {
+        self.lasting
+            .contexts
+            .get(name)
+            .filter(|injected| injected.execution == execution)
+            .map(|injected| &injected.text)
+    }
+
+    /// The entry that injects `text` under `name`.
+    pub(crate) fn inject(&self, name: &str, text: Arc<str>, execution: ExecutionId) -> Entry {
+        let sha256 = hex::encode(Sha256::digest(text.as_bytes()));
+        let is_known = self.lasting.contexts.get(name).is_some_and(|injected| injected.text == text);
+        Entry::Context { name: name.to_owned(), sha256, text: (!is_known).then_some(text), execution }
+    }
+
+    /// The entry that replaces all but the last `keep` messages by `summary`.
+    pub(crate) fn compact(&self, keep: usize, summary: Arc<str>, origin: Origin, usage: TokenUsage) -> Entry {
+        let from = self.starts.get(self.messages.len() - keep).copied().unwrap_or(self.position + 1);
+        Entry::Compacted(Arc::new(Compaction {
+            summary,
+            keep,
+            from,
+            origin,
+            usage,
+            lasting: self.lasting.clone(),
+        }))
+    }
+
     pub(crate) fn messages(&self) -> &Arc<Vec<Message>> {
         &self.messages
     }
@@ -91,7 +172,7 @@ impl Conversation {
 
     /// Whether an approver has allowed this very call for the rest of the task.
     pub(crate) fn is_granted(&self, call: &ToolCall) -> bool {
-        self.grants.iter().any(|(tool, arguments)| *tool == call.name && *arguments == call.arguments)
+        self.lasting.grants.iter().any(|(tool, arguments)| *tool == call.name && *arguments == call.arguments)
     }
 
     /// How many steps in a row, up to the last, made the same calls and got the same results.
@@ -100,12 +181,35 @@ impl Conversation {
     }
 
     pub(crate) fn apply(&mut self, entry: &Entry) {
+        self.position += 1;
         match entry {
-            Entry::Input { source, text } => self.hear(*source, text.clone()),
+            Entry::Input { source, text } => {
+                self.remember(*source, text);
+                self.hear(*source, text.clone());
+            }
+            Entry::CallRewritten { call, arguments } => self.update(*call, |open| {
+                open.call.arguments.clone_from(arguments);
+                open.is_screened = true;
+            }),
+            Entry::Context { name, text, execution, .. } => {
+                let known = || self.lasting.contexts.get(name).map(|injected| injected.text.clone());
+                let text = text.clone().or_else(known).unwrap_or_default();
+                self.lasting.contexts.insert(name.clone(), Injected { text, execution: *execution });
+            }
+            Entry::Compacted(compaction) => {
+                let older = ..self.messages.len().saturating_sub(compaction.keep);
+                Arc::make_mut(&mut self.messages).drain(older);
+                self.starts.drain(older);
+                (self.summary, self.lasting) = (Some(compaction.summary.clone()), compaction.lasting.clone());
+                self.measured = None;
+            }
             Entry::Reply(reply) => {
                 self.claim = None;
                 self.step = reply.calls().cloned().map(OpenCall::new).collect();
                 self.push(Message::Assistant(reply.clone()));
+                self.lasting.replies += 1;
+                self.measured =
+                    Some((reply.usage.input.saturating_add(reply.usage.output), self.messages.len()));
             }
             Entry::CallStarted { call, invocation, effect } => self.update(*call, |open| {
                 let number = open.attempt.map_or(1, |earlier| earlier.number + 1);
@@ -127,12 +231,15 @@ impl Conversation {
                 }
             }),
             Entry::WaitAnswered { wait, answer } => self.answer(*wait, answer),
-            Entry::Forked { .. } => self.grants.clear(),
+            Entry::Forked { .. } => self.lasting.grants.clear(),
             Entry::Snapshot { .. } | Entry::Notice { .. } => {}
         }
     }
 
     fn push(&mut self, message: Message) {
+        // Results and inputs can be in the journal in another order than here, but never before their step's reply.
+        let is_reply = matches!(message, Message::Assistant(_));
+        self.starts.push(self.starts.last().copied().filter(|_| !is_reply).unwrap_or(self.position));
         Arc::make_mut(&mut self.messages).push(message);
     }
 
@@ -142,10 +249,23 @@ impl Conversation {
         }
     }
 
-    fn hear(&mut self, source: InputSource, text: Arc<str>) {
+    fn remember(&mut self, source: InputSource, text: &Arc<str>) {
+        let lasting = &mut self.lasting;
         if matches!(source, InputSource::Goal | InputSource::Message) {
-            self.grants.clear();
+            lasting.grants.clear();
+            lasting.contexts.remove(PLAN);
         }
+        match source {
+            InputSource::Goal => (lasting.goal, lasting.requests) = (Some(text.clone()), Vec::new()),
+            InputSource::Message | InputSource::Guidance | InputSource::Review | InputSource::Checks => {
+                lasting.requests.push(text.clone());
+                lasting.requests.drain(..lasting.requests.len().saturating_sub(REMEMBERED_REQUESTS));
+            }
+            InputSource::Daemon | InputSource::Warning => {}
+        }
+    }
+
+    fn hear(&mut self, source: InputSource, text: Arc<str>) {
         if source != InputSource::Warning {
             self.streak = (0, 0);
         }
@@ -167,7 +287,7 @@ impl Conversation {
                     open.call.arguments.clone_from(edited);
                 }
                 if matches!(answer, Answer::Approval { grant: true, .. }) {
-                    self.grants.push((open.call.name.clone(), open.call.arguments.clone()));
+                    self.lasting.grants.push((open.call.name.clone(), open.call.arguments.clone()));
                 }
             }
         }
@@ -215,7 +335,7 @@ impl<'a> FromIterator<&'a Entry> for Conversation {
 
 impl OpenCall {
     fn new(call: ToolCall) -> Self {
-        Self { call, approval: None, attempt: None, wait: None, result: None }
+        Self { call, approval: None, attempt: None, wait: None, is_screened: false, result: None }
     }
 
     /// The try that was started and may yet give a result.

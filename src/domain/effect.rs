@@ -24,3 +24,15 @@ pub(crate) enum Risk {
     High,
     Destructive,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ApprovalMode {
+    /// Never ask.
+    #[default]
+    Auto,
+    /// Ask for what the policy lists.
+    Risk,
+    /// Ask for every call.
+    Step,
+}

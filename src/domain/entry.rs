@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
-    Answer, Claim, Commit, Effect, InputSource, InvocationId, Reply, TaskId, WaitId, WaitRequest,
-    message::is_default,
+    Answer, Claim, Commit, Compaction, Effect, ExecutionId, InputSource, InvocationId, Reply, TaskId, WaitId,
+    WaitRequest, message::is_default,
 };
 
 /// `call` is always the id of a call in the latest reply.
@@ -19,6 +20,11 @@ pub(crate) enum Entry {
         text: Arc<str>,
     },
     Reply(Arc<Reply>),
+    /// Handlers have seen an open call, and it goes on with these arguments.
+    CallRewritten {
+        call: InvocationId,
+        arguments: Value,
+    },
     /// The intent to act, recorded first. The first try at a call has the call's own id.
     CallStarted {
         call: InvocationId,
@@ -44,6 +50,15 @@ pub(crate) enum Entry {
         commit: Commit,
         base: Commit,
     },
+    /// Text that is put into requests under `name` from here on. `text` is left out if it has not changed.
+    Context {
+        name: String,
+        sha256: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        text: Option<Arc<str>>,
+        execution: ExecutionId,
+    },
+    Compacted(Arc<Compaction>),
     /// All before this was copied from another task.
     Forked {
         task: TaskId,
@@ -61,6 +76,9 @@ pub(crate) struct CallEnd {
     pub(crate) text: Arc<str>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_error: bool,
+    /// The result, if it was too large to show and `text` is its head and tail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) whole: Option<Arc<str>>,
     /// The call submitted the work, so the execution ends with this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) claim: Option<Claim>,
@@ -74,6 +92,6 @@ impl Entry {
     }
 
     pub(crate) fn call_ended(call: InvocationId, text: String, is_error: bool, claim: Option<Claim>) -> Self {
-        Self::CallEnded(CallEnd { call, text: text.into(), is_error, claim })
+        Self::CallEnded(CallEnd { call, text: text.into(), is_error, whole: None, claim })
     }
 }

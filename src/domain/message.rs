@@ -128,6 +128,20 @@ pub(crate) struct TokenUsage {
     pub(crate) estimated: bool,
 }
 
+impl std::ops::Add for TokenUsage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(other.input),
+            output: self.output.saturating_add(other.output),
+            cached: self.cached.saturating_add(other.cached),
+            nano_usd: self.nano_usd.zip(other.nano_usd).map(|(ours, theirs)| ours.saturating_add(theirs)),
+            estimated: self.estimated || other.estimated,
+        }
+    }
+}
+
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -4,6 +4,7 @@ mod actor;
 mod answer;
 mod budget;
 mod change;
+mod compaction;
 mod contract;
 mod conversation;
 mod decision;
@@ -28,7 +29,9 @@ mod refusal;
 mod repo;
 mod report;
 pub(crate) mod rules;
+mod session;
 mod state;
+mod subagent;
 mod submission;
 mod task;
 pub(crate) mod text;
@@ -36,8 +39,8 @@ mod transcript;
 mod wait;
 
 pub(crate) use self::{
-    actor::*, answer::*, budget::*, change::*, contract::*, conversation::*, decision::*, delegation::*,
-    effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, fork::*, id::*, listing::*,
-    message::*, problem::*, project::*, refusal::*, repo::*, report::*, state::*, submission::*, task::*,
-    transcript::*, wait::*,
+    actor::*, answer::*, budget::*, change::*, compaction::*, contract::*, conversation::*, decision::*,
+    delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, fork::*, id::*,
+    listing::*, message::*, problem::*, project::*, refusal::*, repo::*, report::*, session::*, state::*,
+    subagent::*, submission::*, task::*, transcript::*, wait::*,
 };

@@ -41,7 +41,8 @@ pub(crate) enum TaskMove {
 }
 
 pub(crate) fn task_move(status: TaskStatus, command: TaskCommand) -> Result<TaskMove, Refusal> {
-    use {TaskCommand as C, TaskStatus::*};
+    use TaskCommand as C;
+    use TaskStatus::*;
     let refuse = |wish| Err(Refusal::wrong_state("task", status, wish));
     match (command, status) {
         (C::Start, Planned) => Ok(TaskMove::Begin),

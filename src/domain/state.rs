@@ -103,7 +103,7 @@ words! { "snake_case":
         SandboxUnavailable,
         WorkspaceUnavailable,
         SetupFailed,
-        Looping,
+        Looping, StepLimit,
         RepeatedFaults,
         RepeatedCrashes,
         ChecksFailed,

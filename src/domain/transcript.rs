@@ -45,6 +45,20 @@ pub(crate) enum Said {
     Snapshot {
         commit: Commit,
     },
+    /// Handlers have seen the call, and it goes on with these arguments.
+    CallRewritten {
+        call_id: InvocationId,
+        arguments: Value,
+    },
+    /// Text was put into the model's requests, such as a workspace's instructions.
+    Context {
+        name: String,
+        sha256: String,
+    },
+    /// From here on, the model sees this in place of the older steps.
+    Compacted {
+        summary: String,
+    },
     WaitOpened {
         wait_id: WaitId,
         request: WaitRequest,
@@ -92,6 +106,9 @@ impl From<Entry> for Said {
             Entry::CallStarted { call, invocation, .. } => {
                 Self::CallStarted { call_id: call, invocation_id: invocation }
             }
+            Entry::CallRewritten { call, arguments } => Self::CallRewritten { call_id: call, arguments },
+            Entry::Context { name, sha256, .. } => Self::Context { name, sha256 },
+            Entry::Compacted(compaction) => Self::Compacted { summary: compaction.summary.to_string() },
             Entry::CallLost { call } => Self::CallLost { call_id: call },
             Entry::CallEnded(end) => {
                 Self::CallEnded { call_id: end.call, text: end.text.to_string(), is_error: end.is_error }

@@ -79,8 +79,9 @@ pub(crate) struct CallQuestion {
 
 /// A call in one line: the tool, and the argument that says most about it.
 pub(crate) fn call_line(tool: &str, arguments: &Value) -> String {
-    let main =
-        ["command", "pattern", "path", "summary", "action"].iter().find_map(|name| arguments[name].as_str());
+    let main = ["command", "code", "pattern", "path", "summary", "action", "plan", "prompt"]
+        .iter()
+        .find_map(|name| arguments[name].as_str());
     let text = main.map_or_else(|| arguments.to_string(), str::to_owned);
     headline(&format!("{tool} {}", text.trim().replace('\n', " ⏎ ")), 120)
 }
@@ -88,7 +89,14 @@ pub(crate) fn call_line(tool: &str, arguments: &Value) -> String {
 impl WaitRequest {
     /// `arguments` are those of the call that started the process.
     pub(crate) fn process(process: InvocationId, arguments: &Value) -> Self {
-        Self::Process { process, command: arguments["command"].as_str().unwrap_or_default().to_owned() }
+        Self::Process {
+            process,
+            command: arguments["command"]
+                .as_str()
+                .or(arguments["code"].as_str())
+                .unwrap_or_default()
+                .to_owned(),
+        }
     }
 
     pub(crate) fn kind(&self) -> WaitKind {

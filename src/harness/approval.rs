@@ -4,9 +4,9 @@ use async_trait::async_trait;
 
 use super::{Layers, Middleware, ToolStep, ToolUse};
 use crate::{
-    domain::{Answer, CallQuestion, Entry, WaitId, WaitRequest},
-    runtime::Halt,
-    tool::ApprovalPolicy,
+    domain::{Answer, CallQuestion, Entry, ToolCall, WaitId, WaitRequest},
+    runtime::{Halt, Slice},
+    tool::{ApprovalPolicy, Tool},
 };
 
 pub(super) struct Approval(pub(super) ApprovalPolicy);
@@ -54,6 +54,21 @@ impl Middleware for Approval {
 }
 
 impl Approval {
+    /// The tool, the contract, the settings and the session's host can each ask, and none can excuse a call.
+    fn reason(&self, call: &ToolCall, tool: &dyn Tool, slice: &Slice<'_>) -> Option<String> {
+        let asks =
+            |policy: &ApprovalPolicy| policy.asks(&call.name, &call.arguments, tool.risk(&call.arguments));
+        let by_host = || match ApprovalPolicy::try_from(slice.session.options.approval.as_ref()?) {
+            Ok(policy) => asks(&policy),
+            Err(fault) => Some(format!("The session's approval rules cannot be read: {fault}")),
+        };
+        tool.always_asks()
+            .map(str::to_owned)
+            .or_else(|| slice.contract.asks_about(call))
+            .or_else(|| asks(&self.0))
+            .or_else(by_host)
+    }
+
     /// What the journal says comes before the policy, which may have changed since the question was asked.
     fn standing(&self, ToolUse { call, .. }: &ToolUse, inner: Layers<'_>) -> Standing {
         let (conversation, contract) = (inner.slice.journal.conversation(), inner.slice.contract);
@@ -76,10 +91,7 @@ impl Approval {
             None if open.attempt.is_some() || open.wait.is_some() || conversation.is_granted(call) => {
                 Standing::Free
             }
-            None => match contract
-                .asks_about(call)
-                .or_else(|| self.0.asks(&call.name, &call.arguments, tool.risk(&call.arguments)))
-            {
+            None => match self.reason(call, tool, inner.slice) {
                 Some(reason) => Standing::Unasked(WaitRequest::Approval(CallQuestion {
                     parameters: Some(tool.definition().spec.parameters.clone()),
                     timeout_seconds: contract.approval_timeout_seconds,

@@ -45,11 +45,14 @@ pub(super) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) 
         };
         let wait = |request| Entry::WaitOpened { call: call.id, wait: WaitId::generate(), request };
         let entries = match outcome {
-            Ok(ToolOutcome::Finished(output)) => return Ok(ToolStep::Ended { output, claim: None }),
+            Ok(ToolOutcome::Finished(output)) => {
+                return Ok(ToolStep::Ended { output, whole: None, claim: None });
+            }
             Ok(ToolOutcome::Submitted(claim)) => {
                 let text = include_str!("prompts/submitted.md").trim_end().to_owned();
                 return Ok(ToolStep::Ended {
                     output: ToolOutput { text, is_error: false },
+                    whole: None,
                     claim: Some(claim),
                 });
             }

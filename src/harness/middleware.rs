@@ -59,13 +59,18 @@ pub(crate) struct ToolUse {
 
 #[derive(Clone, Debug)]
 pub(crate) enum ToolStep {
-    Ended { output: ToolOutput, claim: Option<Claim> },
+    Ended {
+        output: ToolOutput,
+        /// The result, if `output` is only a part of it.
+        whole: Option<String>,
+        claim: Option<Claim>,
+    },
     Waiting,
 }
 
 impl ToolStep {
     pub(crate) fn ended(text: impl Into<String>, is_error: bool) -> Self {
-        Self::Ended { output: ToolOutput { text: text.into(), is_error }, claim: None }
+        Self::Ended { output: ToolOutput { text: text.into(), is_error }, whole: None, claim: None }
     }
 
     /// Some protocols have no flag for a failed call, so the text says it too.
@@ -85,6 +90,20 @@ pub(crate) struct Layers<'a> {
 impl<'a> Layers<'a> {
     pub(super) fn new(agent: &'a Agent, slice: &'a Slice<'a>) -> Self {
         Self { slice, agent, rest: &agent.middleware }
+    }
+
+    /// The same layers on a slice with other tools.
+    pub(crate) fn on(self, slice: &'a Slice<'a>) -> Self {
+        Self { slice, ..self }
+    }
+
+    /// Runs [`Self::call`] with `more` tools on offer.
+    pub(crate) async fn call_with(
+        self,
+        more: impl IntoIterator<Item = Arc<dyn Tool + 'a>>,
+    ) -> Result<Outcome, Halt> {
+        let tools: Vec<_> = self.slice.tools.iter().cloned().chain(more).collect();
+        self.on(&Slice { tools: &tools, ..*self.slice }).call().await
     }
 
     fn peel(self) -> Option<(&'a dyn Middleware, Self)> {
@@ -136,7 +155,16 @@ impl<'a> Layers<'a> {
     pub(crate) async fn system_prompt(self) -> Result<String, Halt> {
         match self.peel() {
             Some((outer, inner)) => outer.system_prompt(inner).await,
-            None => Ok(self.agent.system_prompt.clone()),
+            None => {
+                let own = self
+                    .slice
+                    .session
+                    .options
+                    .system_prompt
+                    .as_ref()
+                    .filter(|_| self.agent.may_replace_prompt);
+                Ok(own.unwrap_or(&self.agent.system_prompt).trim().to_owned())
+            }
         }
     }
 }

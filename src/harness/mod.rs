@@ -3,12 +3,19 @@
 mod approval;
 mod briefing;
 mod budget;
+mod code;
+mod compaction;
 mod cut_off;
+mod host;
 mod invoke;
 mod loop_guard;
 mod middleware;
+mod offload;
+mod plan;
+mod stack;
 #[cfg(test)]
 mod tests;
+mod todos;
 mod validation;
 
 use std::{sync::Arc, time::Instant};
@@ -17,44 +24,27 @@ use async_trait::async_trait;
 use futures::future::join_all;
 
 pub(crate) use self::{
+    compaction::ContextSettings,
     loop_guard::LoopGuard,
     middleware::{Layers, Middleware, Step, ToolStep, ToolUse},
+    stack::{Features, HarnessSettings},
 };
 use crate::{
-    domain::{Entry, Next, ReasonCode, Reply, ToolCall},
+    domain::{CallEnd, Entry, Next, ReasonCode, Reply, ToolCall},
     model::{Model, ModelError, Observer, Request},
     runtime::{Halt, Journal, Outcome, Runtime, Slice},
-    tool::ApprovalPolicy,
 };
 
 pub(crate) struct Agent {
     model: Arc<dyn Model>,
     system_prompt: String,
+    /// Whether a session's own comes before it.
+    may_replace_prompt: bool,
     /// Outermost first.
     middleware: Vec<Arc<dyn Middleware>>,
 }
 
 impl Agent {
-    pub(crate) fn new(
-        model: Arc<dyn Model>,
-        system_prompt: Option<&str>,
-        approval: ApprovalPolicy,
-        loop_guard: LoopGuard,
-    ) -> Self {
-        Self {
-            model,
-            system_prompt: system_prompt.unwrap_or(include_str!("prompts/system.md")).trim().to_owned(),
-            middleware: vec![
-                Arc::new(cut_off::CutOff),
-                Arc::new(loop_guard),
-                Arc::new(budget::Budget),
-                Arc::new(briefing::Briefing),
-                Arc::new(validation::Validation),
-                Arc::new(approval::Approval(approval)),
-            ],
-        }
-    }
-
     /// Takes steps until there is nothing to do or the allowance is spent.
     async fn run(&self, slice: &Slice<'_>) -> Result<Outcome, Halt> {
         let (allowance, started) = (slice.allowance, Instant::now());
@@ -89,23 +79,35 @@ impl Agent {
         if journal.conversation().next() == Next::AskModel {
             let system = layers.system_prompt().await?.into();
             let tools = slice.tools.iter().map(|tool| tool.definition().spec.clone()).collect();
-            let messages = journal.conversation().messages().clone();
-            let reply = layers.model(Request { system, messages, tools }).await?;
+            let (messages, turn) = {
+                let conversation = journal.conversation();
+                (conversation.messages().clone(), Some(conversation.replies()))
+            };
+            let reply = layers.model(Request { system, messages, tools, turn, ..Request::default() }).await?;
             step.tokens = reply.usage.input.saturating_add(reply.usage.output);
             journal.append(vec![Entry::Reply(Arc::new(reply))]).await?;
         }
         let calls: Vec<ToolCall> =
             journal.conversation().open_calls().map(|open| open.call.clone()).collect();
-        let only_reads = |call: &ToolCall| layers.find_tool(&call.name).is_some_and(|tool| tool.only_reads());
-        for batch in calls.chunk_by(|first, second| only_reads(first) && only_reads(second)) {
+        let kind = |call: &ToolCall| {
+            layers.find_tool(&call.name).filter(|tool| tool.runs_alongside()).map(|tool| tool.only_reads())
+        };
+        for batch in calls.chunk_by(|first, second| kind(first).is_some() && kind(first) == kind(second)) {
             let is_held = step.is_waiting;
             let ran =
                 join_all(batch.iter().map(|call| layers.tool(ToolUse { call: call.clone(), is_held }))).await;
             let mut results = Vec::new();
             for (call, ran) in batch.iter().zip(ran) {
                 match ran? {
-                    ToolStep::Ended { output, claim } => {
-                        results.push(Entry::call_ended(call.id, output.text, output.is_error, claim))
+                    ToolStep::Ended { output, whole, claim } => {
+                        let (text, whole) = (output.text.into(), whole.map(Arc::from));
+                        results.push(Entry::CallEnded(CallEnd {
+                            call: call.id,
+                            text,
+                            is_error: output.is_error,
+                            whole,
+                            claim,
+                        }));
                     }
                     ToolStep::Waiting => step.is_waiting = true,
                 }
@@ -116,11 +118,16 @@ impl Agent {
     }
 
     async fn ask(&self, slice: &Slice<'_>, request: Request) -> Result<Reply, Halt> {
-        self.model.reply(&request, &Narrator(slice.journal)).await.map_err(|error| match error {
-            ModelError::Unavailable { message, retry_after } => Halt::Outage { cause: message, retry_after },
-            ModelError::Overflow(message) => Halt::Failed(ReasonCode::ContextOverflow.because(message)),
-            ModelError::Refused(message) => Halt::Failed(ReasonCode::ModelRefused.because(message)),
-        })
+        self.model
+            .reply(&request, &Narrator { journal: slice.journal, is_aside: request.turn.is_none() })
+            .await
+            .map_err(|error| match error {
+                ModelError::Unavailable { message, retry_after } => {
+                    Halt::Outage { cause: message, retry_after }
+                }
+                ModelError::Overflow(message) => Halt::Failed(ReasonCode::ContextOverflow.because(message)),
+                ModelError::Refused(message) => Halt::Failed(ReasonCode::ModelRefused.because(message)),
+            })
     }
 }
 
@@ -131,16 +138,21 @@ impl Runtime for Agent {
     }
 }
 
-struct Narrator<'a>(&'a dyn Journal);
+struct Narrator<'a> {
+    journal: &'a dyn Journal,
+    is_aside: bool,
+}
 
 #[async_trait]
 impl Observer for Narrator<'_> {
     fn delta(&self, text: &str) {
-        self.0.show(text);
+        if !self.is_aside {
+            self.journal.show(text);
+        }
     }
 
     async fn setback(&self, text: String) {
         // Whatever stops this append also stops the reply's, which is where it is handled.
-        let _ = self.0.append(vec![Entry::Notice { text }]).await;
+        let _ = self.journal.append(vec![Entry::Notice { text }]).await;
     }
 }

@@ -34,6 +34,10 @@ impl Journal for InMemory {
         Ok(())
     }
 
+    async fn whole_result(&self, _: InvocationId) -> Result<Option<Arc<str>>, Halt> {
+        Ok(None)
+    }
+
     fn show(&self, _: &str) {}
 }
 
@@ -99,7 +103,7 @@ async fn each_hook_wraps_the_next_like_an_onion() {
         ..ModelSettings::from_shorthand("scripted:demo").unwrap()
     };
     let mut agent =
-        Agent::new(model::connect(&settings).unwrap(), None, ApprovalPolicy::default(), LoopGuard::default());
+        Agent::new(model::connect(&settings).unwrap(), settings.window(), &HarnessSettings::default());
     let trace = Arc::new(Mutex::default());
     agent
         .middleware
@@ -108,6 +112,8 @@ async fn each_hook_wraps_the_next_like_an_onion() {
     journal.append(vec![Entry::input(InputSource::Message, "Go")]).await.unwrap();
     let slice = Slice {
         journal: &journal,
+        session: &Default::default(),
+        files: None,
         tools: &[Arc::new(Echo(Definition::of::<Value>("echo", "Echoes.")))],
         contract: &Contract::default(),
         is_task: false,

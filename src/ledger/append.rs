@@ -31,6 +31,7 @@ enum Change {
     Start { invocation: InvocationId, call: ToolCall, effect: Effect },
     Settle { invocation: InvocationId, status: InvocationStatus },
     OpenWait(OpenWait),
+    ResumeFrom(i32),
     MoveHead { head: Commit, base: Commit },
 }
 
@@ -77,7 +78,10 @@ fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
         Entry::Snapshot { commit, base } => {
             Some(Change::MoveHead { head: commit.clone(), base: base.clone() })
         }
+        Entry::Compacted(compaction) => Some(Change::ResumeFrom(compaction.from)),
         Entry::Input { .. }
+        | Entry::Context { .. }
+        | Entry::CallRewritten { .. }
         | Entry::Reply(_)
         | Entry::WaitAnswered { .. }
         | Entry::Forked { .. }
@@ -130,6 +134,7 @@ impl Ledger {
                 }
                 Change::Settle { invocation, status } => tx.settle_invocation(*invocation, *status).await?,
                 Change::MoveHead { head, base } => tx.move_head(lease.workspace, head, base).await?,
+                Change::ResumeFrom(position) => tx.note_compaction(lease.session, *position).await?,
                 Change::OpenWait(wait) => {
                     let execution = tx.lock_execution(lease.execution).await?;
                     tx.open_wait(&execution, wait).await?;

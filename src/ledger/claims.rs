@@ -13,7 +13,7 @@ use sqlx::PgExecutor;
 
 use super::{Lease, Ledger, Result, Worker, WorkspaceState};
 use crate::domain::{
-    Commit, Contract, ExecutionId, HostId, Repo,
+    Commit, Contract, ExecutionId, HostId, Repo, SessionOptions, SubagentRole,
     fairness::{self, Candidate, Load, ModelLimit},
     rules::CRASHES_BEFORE_ISOLATION,
 };
@@ -27,6 +27,9 @@ pub(crate) struct Assignment {
     pub(crate) lease: Lease,
     pub(crate) model: Option<String>,
     pub(crate) repo: Option<Repo>,
+    pub(crate) user: String,
+    pub(crate) options: SessionOptions,
+    pub(crate) subagent: Option<SubagentRole>,
     pub(crate) task_title: Option<String>,
     /// The task's contract, or else the project's.
     pub(crate) contract: Contract,
@@ -183,7 +186,7 @@ async fn lease_out(
                returning id, fence, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, was_interrupted
            )
            select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.budget_id, c.has_mail, c.has_processes, c.crashes, c.was_interrupted,
-                  s.workspace_id, s.agent, s.model, s.repo, t.title as "title?",
+                  s.workspace_id, s.agent, s.model, s.repo, s.user_name, s.options, s.subagent, t.title as "title?",
                   t.contract as "task_contract?: Contract", p.contract as project_contract,
                   w.base as "base?: Commit", w.head as "head?: Commit", w.host_id as "host?: HostId",
                   exists (select from merges where task_id = c.task_id and conflicts is null) as "has_merges!"
@@ -210,6 +213,9 @@ async fn lease_out(
         },
         model: row.model,
         repo: row.repo,
+        user: row.user_name,
+        options: row.options.unwrap_or_default(),
+        subagent: row.subagent,
         task_title: row.title,
         has_budget: row.budget_id.is_some()
             || row.project_contract.as_ref().is_some_and(|contract| contract.daily_budget.is_some()),

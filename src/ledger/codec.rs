@@ -10,7 +10,9 @@ use sqlx::{
 };
 
 use super::{LedgerError, Result};
-use crate::domain::{Answer, Budget, Contract, Entry, Happened, Reason, Repo, WaitRequest};
+use crate::domain::{
+    Answer, Budget, Contract, Entry, Happened, Reason, Repo, SessionOptions, SubagentRole, WaitRequest,
+};
 
 /// sqlx's own `Json` travels as `jsonb`, which rejects NUL.
 macro_rules! json_columns {
@@ -37,7 +39,7 @@ macro_rules! json_columns {
     )+};
 }
 
-json_columns!(Answer, Budget, Contract, Happened, Reason, Repo, WaitRequest);
+json_columns!(Answer, Budget, Contract, Happened, Reason, Repo, SessionOptions, SubagentRole, WaitRequest);
 
 pub(super) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("domain values have string keys and cannot fail to serialize")
@@ -69,6 +71,7 @@ macro_rules! usage_of {
         $crate::domain::Usage {
             input_tokens: count($row.input_tokens.into()),
             output_tokens: count($row.output_tokens.into()),
+            cached_tokens: count($row.cached_tokens.into()),
             steps: count($row.steps.into()),
             usd: (Some(true) != $row.unpriced.into())
                 .then(|| $crate::domain::dollars(count($row.nano_usd.into()))),

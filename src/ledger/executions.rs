@@ -1,18 +1,17 @@
 //! How executions begin and end, one at a time in each session.
 
-use super::codec::usage_of;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::{
     Caller, Ledger, Result, Topic,
-    codec::storable,
-    journal::entries_after,
+    codec::{storable, usage_of},
+    journal::conversation,
     tx::{Subject, Tx},
 };
 use crate::domain::{
-    Actor, Conversation, Entry, Execution, ExecutionId, ExecutionStatus, Happened, OpenCall, Power,
-    ProjectId, Reason, ReasonCode, Refusal, Role, SessionId, SliceOutcome, SliceReport, TaskId,
+    Actor, Entry, Execution, ExecutionId, ExecutionStatus, Happened, OpenCall, Power, ProjectId, Reason,
+    ReasonCode, Refusal, Role, SessionId, SliceOutcome, SliceReport, TaskId,
 };
 
 /// An execution whose row this transaction has locked.
@@ -144,7 +143,7 @@ impl Ledger {
 
     pub(crate) async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
         let row = sqlx::query!(
-            "select project_id, status, reason, session_id, task_id, output, slices, steps, input_tokens, output_tokens,
+            "select project_id, status, reason, session_id, task_id, output, slices, steps, input_tokens, output_tokens, cached_tokens,
                     estimated, nano_usd, unpriced, active_ms, auto_resume, created_by, created_at, ended_at
              from executions where id = $1",
             id.0,
@@ -251,7 +250,7 @@ impl Tx<'_> {
 
     /// Gives each open call a result, since no provider accepts a history with one missing.
     async fn close_calls(&mut self, session: SessionId, reason: &Reason) -> Result<()> {
-        let conversation: Conversation = entries_after(&mut *self.db, session, 0).await?.iter().collect();
+        let conversation = conversation(&mut *self.db, session).await?;
         let close = |open: &OpenCall| {
             let fate = match open.attempt {
                 Some(_) => {

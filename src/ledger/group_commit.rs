@@ -27,6 +27,7 @@ pub(super) struct Rows {
     steps: i64,
     input_tokens: i64,
     output_tokens: i64,
+    cached_tokens: i64,
     estimated: bool,
     nano_usd: i64,
     unpriced: bool,
@@ -40,12 +41,15 @@ pub(super) struct Rows {
 impl Rows {
     /// `active` is the time worked since the last append.
     pub(super) fn new(lease: &Lease, first_seq: i32, entries: &[Entry], active: Duration) -> Self {
-        let replies = || {
-            entries
-                .iter()
-                .filter_map(|entry| if let Entry::Reply(reply) = entry { Some(reply) } else { None })
+        // A summary is paid for like a reply, and is no step.
+        let calls = || {
+            entries.iter().filter_map(|entry| match entry {
+                Entry::Reply(reply) => Some((&reply.origin, reply.usage)),
+                Entry::Compacted(compaction) => Some((&compaction.origin, compaction.usage)),
+                _ => None,
+            })
         };
-        let usages = || replies().map(|reply| reply.usage);
+        let usages = || calls().map(|(_, usage)| usage);
         // A provider's count is not trusted to be small enough to add up.
         let tokens = |count: u64| count.min(u32::MAX.into()).cast_signed();
         Self {
@@ -53,7 +57,8 @@ impl Rows {
             fence: lease.fence,
             first_seq,
             bodies: entries.iter().map(encode_entry).collect(),
-            steps: usages().map(|_| 1).sum(),
+            steps: entries.iter().map(|entry| i64::from(matches!(entry, Entry::Reply(_)))).sum(),
+            cached_tokens: usages().map(|usage| tokens(usage.cached)).sum(),
             input_tokens: usages().map(|usage| tokens(usage.input)).sum(),
             output_tokens: usages().map(|usage| tokens(usage.output)).sum(),
             estimated: usages().any(|usage| usage.estimated),
@@ -62,11 +67,9 @@ impl Rows {
                 .sum(),
             unpriced: usages().any(|usage| usage.nano_usd.is_none()),
             active_ms: active.as_millis().try_into().unwrap_or_default(),
-            model: replies()
+            model: calls()
                 .next()
-                .map(|reply| {
-                    storable(&format!("{}:{}", reply.origin.provider, reply.origin.model)).into_owned()
-                })
+                .map(|(origin, _)| storable(&format!("{}:{}", origin.provider, origin.model)).into_owned())
                 .unwrap_or_default(),
             is_progress: entries.iter().any(|entry| matches!(entry, Entry::Reply(_) | Entry::CallEnded(_))),
         }
@@ -93,16 +96,16 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
     let written = sqlx::query!(
         "with fenced as (
              update executions e
-             set last_seq = b.last_seq, steps = e.steps + b.steps, estimated = e.estimated or b.estimated,
+             set last_seq = b.last_seq, cached_tokens = e.cached_tokens + b.cached_tokens, steps = e.steps + b.steps, estimated = e.estimated or b.estimated,
                  input_tokens = e.input_tokens + b.input_tokens, output_tokens = e.output_tokens + b.output_tokens,
                  nano_usd = e.nano_usd + b.nano_usd, unpriced = e.unpriced or b.unpriced, active_ms = e.active_ms + b.active_ms,
                  crashes = case when b.is_progress then 0 else e.crashes end,
                  faults = case when b.is_progress then 0 else e.faults end,
                  was_interrupted = e.was_interrupted and not b.is_progress
              from unnest($1::uuid[], $2::bigint[], $3::int[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bool[], $8::bool[],
-                         $13::bigint[], $14::bool[], $15::bigint[], $16::text[])
+                         $13::bigint[], $14::bool[], $15::bigint[], $16::text[], $17::bigint[])
                   as b (id, fence, last_seq, steps, input_tokens, output_tokens, estimated, is_progress,
-                        nano_usd, unpriced, active_ms, model)
+                        nano_usd, unpriced, active_ms, model, cached_tokens)
              where e.id = b.id and e.fence = b.fence and e.status = 'RUNNING' and e.last_seq < b.last_seq
              returning b.fence, e.session_id, e.has_mail, e.project_id,
                        b.model, b.steps, b.input_tokens + b.output_tokens as tokens, b.nano_usd, b.unpriced, b.active_ms
@@ -135,7 +138,7 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
 &column(batch, |rows| rows.nano_usd),
 &column(batch, |rows| rows.unpriced),
 &column(batch, |rows| rows.active_ms),
-column(batch, |rows| rows.model.clone()) as _,
+column(batch, |rows| rows.model.clone()) as _,&column(batch, |rows| rows.cached_tokens),
     );
     let written: HashMap<_, _> =
         written.fetch_all(db).await?.into_iter().map(|row| (row.fence, row.has_mail)).collect();

@@ -1,5 +1,7 @@
 //! Reading journals, and the two ways to add to one without a lease: directly, and by mail.
 
+use std::sync::Arc;
+
 use sqlx::PgExecutor;
 
 use super::{
@@ -7,7 +9,9 @@ use super::{
     codec::{decode_entry, encode_entry},
     tx::Tx,
 };
-use crate::domain::{Actor, Entry, ExecutionId, Refusal, SessionId, TranscriptEntry};
+use crate::domain::{
+    Actor, Conversation, Entry, ExecutionId, InvocationId, Refusal, SessionId, TranscriptEntry,
+};
 
 #[derive(Debug)]
 pub(crate) struct Mail {
@@ -29,6 +33,21 @@ pub(super) async fn entries_after(
     rows.fetch_all(db).await?.iter().map(|row| decode_entry(row.format, &row.body)).collect()
 }
 
+/// Folds a journal from where its last compaction allows.
+pub(super) async fn conversation(db: impl PgExecutor<'_>, session: SessionId) -> Result<Conversation> {
+    let rows = sqlx::query!(
+        "select seq, format, body from journal
+         where session_id = $1 and seq >= coalesce((select max(resume_from) from compactions where session_id = $1), 1) order by seq",
+        session.0,
+    );
+    let rows = rows.fetch_all(db).await?;
+    let mut conversation = Conversation::resumed_at(rows.first().map_or(1, |row| row.seq));
+    for row in rows {
+        conversation.apply(&decode_entry(row.format, &row.body)?);
+    }
+    Ok(conversation)
+}
+
 impl Tx<'_> {
     /// For a verb that holds the session's lock while no lease is out.
     pub(super) async fn write_journal(&mut self, session: SessionId, entries: &[Entry]) -> Result<()> {
@@ -44,6 +63,17 @@ impl Tx<'_> {
         .execute(&mut *self.db)
         .await?;
         self.hint_journal(session);
+        Ok(())
+    }
+
+    pub(super) async fn note_compaction(&mut self, session: SessionId, resume_from: i32) -> Result<()> {
+        sqlx::query!(
+            "insert into compactions (session_id, resume_from) values ($1, $2) on conflict do nothing",
+            session.0,
+            resume_from
+        )
+        .execute(&mut *self.db)
+        .await?;
         Ok(())
     }
 
@@ -84,9 +114,25 @@ impl Tx<'_> {
 }
 
 impl Ledger {
-    /// The entries after position `after`.
-    pub(crate) async fn journal(&self, lease: &Lease, after: i32) -> Result<Vec<Entry>> {
-        entries_after(&self.pool, lease.session, after).await
+    pub(crate) async fn conversation(&self, lease: &Lease) -> Result<Conversation> {
+        conversation(&self.pool, lease.session).await
+    }
+
+    /// The whole of a result that was shown only in part.
+    pub(crate) async fn whole_result(&self, lease: &Lease, call: InvocationId) -> Result<Option<Arc<str>>> {
+        // Every result of this call begins as an empty one does.
+        let empty = encode_entry(&Entry::call_ended(call, String::new(), false, None));
+        let row = sqlx::query!(
+            "select format, body from journal where session_id = $1 and substring(body for length($2::bytea)) = $2 order by seq desc limit 1",
+            lease.session.0,
+            &empty[..empty.len() - r#""}}"#.len()],
+        );
+        let entry = row
+            .fetch_optional(&self.pool)
+            .await?
+            .map(|row| decode_entry(row.format, &row.body))
+            .transpose()?;
+        Ok(if let Some(Entry::CallEnded(end)) = entry { end.whole } else { None })
     }
 
     /// Moves the mail into the journal and returns all after position `after`, so it is safe to repeat.

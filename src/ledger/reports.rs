@@ -44,7 +44,7 @@ impl Ledger {
     async fn spend(&self, tasks: &[TaskId]) -> Result<Usage> {
         let sums = sqlx::query!(
             "select sum(steps)::bigint as steps, sum(input_tokens)::bigint as input_tokens,
-                    sum(output_tokens)::bigint as output_tokens, bool_or(estimated) as estimated,
+                    sum(output_tokens)::bigint as output_tokens, sum(cached_tokens)::bigint as cached_tokens, bool_or(estimated) as estimated,
                     sum(nano_usd)::bigint as nano_usd, bool_or(unpriced) as unpriced, sum(active_ms)::bigint as active_ms
              from executions where task_id = any($1)",
             tasks as _,

@@ -1,12 +1,12 @@
 //! Filing tasks, reading them, and the one place where their status changes.
 
-use super::codec::usage_of;
 use std::ops::RangeInclusive;
 
 use uuid::Uuid;
 
 use super::{
     Caller, Ledger, Result,
+    codec::usage_of,
     sessions::NewSession,
     tx::{Subject, Tx},
 };
@@ -238,13 +238,13 @@ impl Ledger {
                       t.created_at, t.updated_at, t.parent_id,
                       array(select depends_on from dependencies where task_id = t.id) as "depends_on!: Vec<TaskId>",
                       (select limits from budgets where id = t.budget_id) as "budget: Budget",
-                      u.steps, u.input_tokens, u.output_tokens, u.estimated, u.nano_usd, u.unpriced, u.active_ms
+                      u.steps, u.input_tokens, u.output_tokens, u.cached_tokens, u.estimated, u.nano_usd, u.unpriced, u.active_ms
                from tasks t
                join projects p on p.id = t.project_id
                join sessions s on s.id = t.session_id
                cross join lateral (
                    select sum(steps)::bigint as steps, sum(input_tokens)::bigint as input_tokens,
-                          sum(output_tokens)::bigint as output_tokens, bool_or(estimated) as estimated,
+                          sum(output_tokens)::bigint as output_tokens, sum(cached_tokens)::bigint as cached_tokens, bool_or(estimated) as estimated,
                           sum(nano_usd)::bigint as nano_usd, bool_or(unpriced) as unpriced, sum(active_ms)::bigint as active_ms
                    from executions where task_id = t.id
                ) u

@@ -103,6 +103,10 @@ fn notice(lease: &Lease, after: i32) -> Append {
     append(lease, after, Entry::Notice { text: format!("fence {}", lease.fence) })
 }
 
+async fn entries(ledger: &Ledger, lease: &Lease, after: i32) -> Result<Vec<Entry>> {
+    journal::entries_after(&ledger.pool, lease.session, after).await
+}
+
 fn done() -> Release {
     Release::Done { output: "Done.".to_owned(), work: None }
 }
@@ -178,7 +182,7 @@ async fn in_one_group_commit_each_append_stands_or_falls_alone() {
         "{outcomes:?}"
     );
     let lengths =
-        join_all(leases.iter().map(async |lease| ledger.journal(lease, 0).await.unwrap().len())).await;
+        join_all(leases.iter().map(async |lease| entries(ledger, lease, 0).await.unwrap().len())).await;
     assert_eq!(lengths, [2, 1, 1, 2]);
 }
 

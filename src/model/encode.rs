@@ -28,6 +28,7 @@ pub(super) struct Target {
 pub(super) fn request(request: &Request, target: &Target) -> Result<CompletionRequest, ModelError> {
     let mut history = History { request, target, calls: HashMap::new(), ids_in_use: HashSet::new() };
     let mut messages = vec![rig::Message::system(&*request.system)];
+    messages.extend(request.preamble.iter().map(|text| rig::Message::user(&**text)));
     for message in request.messages.iter() {
         messages.extend(match message {
             Message::User(text) if text.trim().is_empty() => Some(rig::Message::user(BLANK_MESSAGE)),
@@ -36,6 +37,7 @@ pub(super) fn request(request: &Request, target: &Target) -> Result<CompletionRe
             Message::Results(results) => history.results(results),
         });
     }
+    messages.extend(request.postscript.iter().map(|text| rig::Message::user(&**text)));
     let mut encoded = CompletionRequest::new("");
     encoded.chat_history = messages;
     encoded.accept_unknown_finish_reasons = true;

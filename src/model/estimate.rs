@@ -1,26 +1,31 @@
-//! Token counts for a call whose provider reports none.
+//! Token counts from the length of a text, where no provider has given one.
 
 use super::Request;
 use crate::domain::{Message, Part, TokenUsage};
 
-const BYTES_PER_TOKEN: usize = 4;
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 pub(super) fn usage(request: &Request, reply: &[Part]) -> TokenUsage {
-    let tools = request.tools.iter();
-    let tools =
-        tools.map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
-    let messages = request.messages.iter().map(|message| match message {
+    let input = frame(request) + request.messages.iter().map(message).sum::<u64>();
+    TokenUsage { input, output: tokens(bytes(reply)), estimated: true, ..TokenUsage::default() }
+}
+
+/// All of a request but its history.
+pub(crate) fn frame(request: &Request) -> u64 {
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+    let texts = request.preamble.iter().chain(&request.postscript).map(|text| text.len());
+    tokens(request.system.len() + tools.chain(texts).sum::<usize>())
+}
+
+pub(crate) fn message(message: &Message) -> u64 {
+    tokens(match message {
         Message::User(text) => text.len(),
         Message::Assistant(reply) => bytes(&reply.parts),
         Message::Results(results) => results.iter().map(|result| result.text.len()).sum(),
-    });
-    let input = request.system.len() + tools.chain(messages).sum::<usize>();
-    TokenUsage {
-        input: tokens(input),
-        output: tokens(bytes(reply)),
-        estimated: true,
-        ..TokenUsage::default()
-    }
+    })
 }
 
 fn bytes(parts: &[Part]) -> usize {
@@ -35,6 +40,6 @@ fn bytes(parts: &[Part]) -> usize {
     sizes.sum()
 }
 
-fn tokens(bytes: usize) -> u64 {
+pub(crate) fn tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }

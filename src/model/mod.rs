@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 mod endpoint;
-mod estimate;
+pub(crate) mod estimate;
 mod failure;
 mod fallback;
 mod price;
@@ -45,11 +45,17 @@ fn connect_in(
 }
 
 /// Everything that a model is shown. Equal requests are sent as equal bytes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Request {
     pub(crate) system: Arc<str>,
+    /// Reference text in the user's role, before the history.
+    pub(crate) preamble: Vec<Arc<str>>,
     pub(crate) messages: Arc<Vec<Message>>,
+    /// Likewise after the history, where a change does not make the provider's cache miss.
+    pub(crate) postscript: Vec<Arc<str>>,
     pub(crate) tools: Vec<Arc<ToolSpec>>,
+    /// How many replies the conversation has had. None for a request that is no part of one, such as for a summary.
+    pub(crate) turn: Option<usize>,
 }
 
 #[async_trait]

@@ -1,6 +1,6 @@
 //! A stand-in for a model that reads its replies from a file.
 //!
-//! The number of replies in a request picks the next one, so a restart loses nothing.
+//! The number of replies so far picks the next one, so a restart loses nothing.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use super::{Model, ModelError, ModelSettings, Observer, Provider, Request, SetupError, estimate};
-use crate::domain::{Finish, InvocationId, Message, Origin, Part, Reply, ToolCall};
+use crate::domain::{Finish, InvocationId, Origin, Part, Reply, ToolCall};
 
 /// The name of the one script that needs no file.
 pub(super) const DEMO: &str = "demo";
@@ -83,8 +83,10 @@ fn parse(file: &str, source: &str) -> Result<Vec<ScriptedReply>, SetupError> {
 #[async_trait]
 impl Model for Scripted {
     async fn reply(&self, request: &Request, observer: &dyn Observer) -> Result<Reply, ModelError> {
-        let turn = request.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count();
-        let Some(scripted) = self.replies.get(turn) else {
+        let aside =
+            ScriptedReply { text: Some("(A script has nothing to say here.)".to_owned()), calls: Vec::new() };
+        let turn = request.turn.unwrap_or_default();
+        let Some(scripted) = request.turn.map_or(Some(&aside), |turn| self.replies.get(turn)) else {
             let (file, wanted, last) = (&self.file, turn + 1, self.replies.len());
             let message =
                 format!("the script {file} has ended: reply {wanted} was asked for and it has {last}");

@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
+use rig_core::catalog::Catalog;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error};
 
@@ -110,6 +111,16 @@ impl ModelSettings {
         };
         settings.check()?;
         Ok(settings)
+    }
+
+    /// In tokens: as set, or else as the provider publishes it.
+    pub(crate) fn window(&self) -> u64 {
+        const USUAL: u64 = 128_000;
+        let vendor =
+            if self.provider == Provider::OpenaiResponses { Provider::Openai } else { self.provider };
+        let published =
+            || Catalog::builtin().resolve(&format!("{vendor}/{}", self.model))?.context_window.map(u64::from);
+        self.context_window.or_else(|| self.base_url.is_none().then(published)?).unwrap_or(USUAL)
     }
 
     /// Refuses values that the types allow and no call could work with.

@@ -12,8 +12,12 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    domain::{Claim, Contract, Conversation, Entry, Reason, Shortfall},
-    tool::Tool,
+    domain::{
+        Claim, Contract, Conversation, Entry, ExecutionId, InvocationId, ProjectId, Reason, SessionId,
+        SessionOptions, Shortfall, SubagentRole,
+    },
+    sandbox::Sandbox,
+    tool::{Tool, ToolError},
 };
 
 #[async_trait]
@@ -21,15 +25,61 @@ pub(crate) trait Runtime: Send + Sync {
     async fn run_slice(&self, slice: &Slice<'_>) -> Result<Outcome, Halt>;
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Slice<'a> {
     pub(crate) journal: &'a dyn Journal,
-    pub(crate) tools: &'a [Arc<dyn Tool>],
+    pub(crate) session: &'a SessionInfo,
+    pub(crate) tools: &'a [Arc<dyn Tool + 'a>],
+    /// None while the workspace is empty and has never been used, as reading it would then cost its set-up.
+    pub(crate) files: Option<&'a Arc<dyn Sandbox>>,
     pub(crate) contract: &'a Contract,
     /// The work will be submitted, checked and reviewed. Otherwise the final answer is all.
     pub(crate) is_task: bool,
     pub(crate) allowance: Allowance,
     /// The worker wants the slice to end at the next step boundary.
     pub(crate) should_yield: &'a CancellationToken,
+}
+
+/// Whose slice it is.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SessionInfo {
+    pub(crate) id: SessionId,
+    pub(crate) execution: ExecutionId,
+    pub(crate) project: ProjectId,
+    pub(crate) user: String,
+    pub(crate) options: SessionOptions,
+    pub(crate) subagent: Option<SubagentRole>,
+}
+
+impl Slice<'_> {
+    /// The text that this execution injects under `name`. It is made once and journalled, so that every
+    /// worker sends the same. An empty text that was empty before leaves no entry, and is made again.
+    pub(crate) async fn once(
+        &self,
+        name: &str,
+        make: impl Future<Output = Result<String, Halt>>,
+    ) -> Result<Arc<str>, Halt> {
+        let made = self.journal.conversation().context_of(name, self.session.execution).cloned();
+        if let Some(text) = made {
+            return Ok(text);
+        }
+        let text: Arc<str> = make.await?.into();
+        if !text.is_empty() || self.journal.conversation().context(name).is_some() {
+            self.inject(name, text.clone()).await?;
+        }
+        Ok(text)
+    }
+
+    /// Injects `text` under `name` from now on, unless it is there already.
+    pub(crate) async fn note(&self, name: &str, text: &str) -> Result<(), Halt> {
+        let is_known = self.journal.conversation().context(name).map_or("", |known| known) == text;
+        if is_known { Ok(()) } else { self.inject(name, text.into()).await }
+    }
+
+    async fn inject(&self, name: &str, text: Arc<str>) -> Result<(), Halt> {
+        let entry = self.journal.conversation().inject(name, text, self.session.execution);
+        self.journal.append(vec![entry]).await
+    }
 }
 
 /// A session's journal, for the one who may write to it.
@@ -46,6 +96,9 @@ pub(crate) trait Journal: Send + Sync {
 
     /// To be called before each model request.
     async fn check_budget(&self) -> Result<(), Halt>;
+
+    /// The whole of a result that the model was shown only in part.
+    async fn whole_result(&self, call: InvocationId) -> Result<Option<Arc<str>>, Halt>;
 
     /// Shows readers a piece of the reply that is being written. It is not stored.
     fn show(&self, text: &str);
@@ -100,4 +153,11 @@ pub(crate) enum Halt {
     /// The journal is someone else's now.
     #[error("the lease was lost")]
     Superseded,
+}
+
+/// For a tool that works on the journal. Whatever stopped it stops the slice's next append too.
+impl From<Halt> for ToolError {
+    fn from(halt: Halt) -> Self {
+        Self::Interrupted(halt.to_string())
+    }
 }

@@ -5,11 +5,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    code::RUN_CODE,
     hazard,
     script::{Part, Script},
     shell,
 };
-use crate::domain::{Risk, text::headline};
+use crate::domain::{ApprovalMode, ApprovalRules, Risk, text::headline};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,16 +26,20 @@ pub(crate) struct ApprovalPolicy {
     pub(crate) levels: Vec<Risk>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ApprovalMode {
-    /// Never ask.
-    #[default]
-    Auto,
-    /// Ask for what the policy lists.
-    Risk,
-    /// Ask for every call.
-    Step,
+impl TryFrom<&ApprovalRules> for ApprovalPolicy {
+    type Error = String;
+
+    fn try_from(rules: &ApprovalRules) -> Result<Self, String> {
+        let patterns =
+            |sources: &[String]| sources.iter().cloned().map(Pattern::try_from).collect::<Result<_, _>>();
+        Ok(Self {
+            mode: rules.mode,
+            tools: rules.tools.clone(),
+            commands: patterns(&rules.commands)?,
+            allow_commands: patterns(&rules.allow_commands)?,
+            levels: rules.levels.clone(),
+        })
+    }
 }
 
 impl ApprovalPolicy {
@@ -44,6 +49,14 @@ impl ApprovalPolicy {
             (ApprovalMode::Auto, _) => None,
             (ApprovalMode::Step, _) => Some("Every tool call needs approval.".to_owned()),
             (ApprovalMode::Risk, Some(command)) => self.asks_for_script(&Script::parse(command)),
+            // No pattern can see what a program does, so it asks whenever some command would.
+            (ApprovalMode::Risk, None)
+                if tool == RUN_CODE
+                    && (!self.commands.is_empty()
+                        || self.tools.iter().any(|listed| listed == shell::NAME)) =>
+            {
+                Some("It runs a program, which can do all that a shell command can.".to_owned())
+            }
             (ApprovalMode::Risk, None) => self.asks_by_tool_or_level(tool, tool, risk),
         }
     }

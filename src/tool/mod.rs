@@ -1,6 +1,7 @@
 //! What an agent can do besides writing text.
 
 mod approval;
+mod code;
 mod edit;
 mod files;
 mod hazard;
@@ -19,6 +20,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     approval::ApprovalPolicy,
+    code::RunCode,
     reader::FileReader,
     shell::command_result,
     workspace::{ToolSettings, process_output, workspace_tools},
@@ -45,6 +47,16 @@ pub(crate) trait Tool: Send + Sync {
     /// It changes nothing, so its calls may run side by side.
     fn only_reads(&self) -> bool {
         false
+    }
+
+    /// Its calls do not depend on each other, so neighbours in a step run, and wait, side by side.
+    fn runs_alongside(&self) -> bool {
+        self.only_reads()
+    }
+
+    /// Why a person must approve each of its calls, whatever the policy says.
+    fn always_asks(&self) -> Option<&'static str> {
+        None
     }
 
     /// Runs a call whose arguments fit the schema.

@@ -97,9 +97,11 @@ impl Tool for Shell {
             CommandState::Lost { .. } => ToolOutcome::Lost,
             _ if background => ToolOutcome::success(format!("Started process {id} in the background.")),
             CommandState::Running { .. } => ToolOutcome::StillRunning,
-            CommandState::Ended { end, output } => {
-                ToolOutcome::Finished(command_result(end, &output, self.settings.output_bytes))
-            }
+            CommandState::Ended { end, output } => ToolOutcome::Finished(command_result(
+                end,
+                &output,
+                self.settings.command_bytes.unwrap_or(self.settings.output_bytes),
+            )),
         })
     }
 

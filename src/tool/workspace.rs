@@ -29,6 +29,9 @@ pub(crate) struct ToolSettings {
     pub(crate) detach_after: Duration,
     /// About the most that one result shows of an output, a file or a listing.
     pub(crate) output_bytes: usize,
+    /// Replaces `output_bytes` for a command's result, when the agent stores what it does not show.
+    #[serde(skip)]
+    pub(crate) command_bytes: Option<usize>,
 }
 
 impl Default for ToolSettings {
@@ -37,6 +40,7 @@ impl Default for ToolSettings {
             shell_timeout: Duration::from_secs(120),
             detach_after: Duration::from_secs(30),
             output_bytes: 40_000,
+            command_bytes: None,
         }
     }
 }

@@ -48,14 +48,16 @@ impl LeasedJournal {
         work: &Assignment,
         files: Arc<Files>,
     ) -> Result<Self, Halt> {
+        let conversation = persist(|| ledger.conversation(&work.lease)).await?;
         let journal = Self {
+            last_seq: AtomicI32::new(conversation.position()),
             ledger: ledger.clone(),
             lease: work.lease.clone(),
             files,
             trust_for: settings.liveness.timeout / 2,
-            conversation: Mutex::default(),
+            conversation: Mutex::new(conversation),
             writing: tokio::sync::Mutex::default(),
-            last_seq: AtomicI32::new(0),
+
             has_mail: AtomicBool::new(work.has_mail),
             has_merges: AtomicBool::new(work.has_merges),
             has_budget: work.has_budget,
@@ -63,7 +65,7 @@ impl LeasedJournal {
             own_call: Mutex::default(),
             last_sign_of_life: Mutex::new(Instant::now()),
         };
-        journal.fold(&persist(|| ledger.journal(&work.lease, 0)).await?);
+
         journal.still_held(work.claimed).await?;
         Ok(journal)
     }
@@ -241,6 +243,10 @@ impl Journal for LeasedJournal {
             self.write(vec![Entry::Notice { text }], false).await?;
         }
         Ok(())
+    }
+
+    async fn whole_result(&self, call: InvocationId) -> Result<Option<Arc<str>>, Halt> {
+        Ok(persist(|| self.ledger.whole_result(&self.lease, call)).await?)
     }
 
     fn show(&self, text: &str) {

@@ -9,7 +9,8 @@ use crate::{
     domain::{COMMAND_LOST, Claim, host_unreachable},
     gateway,
     ledger::{Assignment, Release, Work},
-    runtime::{Halt, Journal, Outcome, Slice},
+    runtime::{Halt, Journal, Outcome, SessionInfo, Slice},
+    sandbox::Sandbox,
     tool,
 };
 
@@ -31,8 +32,19 @@ pub(super) async fn run(
         should_yield,
     ));
     let is_task = work.lease.task.is_some();
+    let session = SessionInfo {
+        id: work.lease.session,
+        execution: work.lease.execution,
+        project: work.lease.project,
+        user: work.user.clone(),
+        options: work.options.clone(),
+        subagent: work.subagent.clone(),
+    };
+    let sandbox: Arc<dyn Sandbox> = files.clone();
     let slice = Slice {
         journal: &journal,
+        session: &session,
+        files: (work.repo.is_some() || work.workspace.is_some() || work.has_merges).then_some(&sandbox),
         tools: &tools,
         contract: &work.contract,
         is_task,

@@ -41,6 +41,11 @@ impl Log {
                 let (label, tone) = if *is_error { ("error", Bad) } else { ("result", Plain) };
                 (label, tone, format!("{}\n{text}", tool(call_id)))
             }
+            Said::CallRewritten { call_id, arguments } => {
+                ("screened", Faint, format!("{}\n{}", tool(call_id), wait::spelled_out(arguments)))
+            }
+            Said::Context { name, sha256 } => ("context", Faint, format!("{name} {}", short(sha256))),
+            Said::Compacted { summary } => ("compacted", Faint, summary.clone()),
             Said::Snapshot { commit } => ("snapshot", Faint, short(commit)),
             Said::WaitOpened { request, .. } => ("wait", Warn, request.reason().message),
             Said::WaitAnswered { answer, .. } => {

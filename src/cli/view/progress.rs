@@ -114,8 +114,17 @@ impl Progress {
             Said::Input { source: InputSource::Warning, .. } => {
                 text.append(self.item(Warn, '!', "The agent repeats itself, and was told so"));
             }
+            Said::Compacted { .. } => {
+                _ = text.append(self.item(
+                    Faint,
+                    '◇',
+                    "Older steps were summarised to fit the model's window",
+                ))
+            }
             Said::Input { .. }
             | Said::Snapshot { .. }
+            | Said::Context { .. }
+            | Said::CallRewritten { .. }
             | Said::WaitAnswered { answer: Answer::Process, .. } => {}
             Said::Reply { model, calls, .. } => {
                 let earlier = self.model.replace(model.clone());

@@ -17,21 +17,20 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-use crate::domain::text::headline;
 use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
-use tokio::sync::watch;
 
 use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
-use tokio::task::JoinHandle;
+use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use self::binaries::find as find_binaries;
 use self::{cluster::Cluster, process::Process};
+use crate::domain::text::headline;
 
 const FIRST_RESTART_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(10);

@@ -71,6 +71,8 @@ fn request(messages: &[Message]) -> Request {
         system: "Be brief.".into(),
         messages: Arc::new(messages.to_vec()),
         tools: vec![Arc::new(shell)],
+        turn: Some(messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count()),
+        ..Request::default()
     }
 }
 

@@ -1,6 +1,5 @@
 //! The leased files as the sandbox that an agent's tools use.
 
-use crate::sandbox::{Pipes, Program};
 use std::{io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -9,7 +8,8 @@ use super::{Files, Opened};
 use crate::{
     runtime::Halt,
     sandbox::{
-        Command, CommandId, CommandState, Found, MatchingLine, Sandbox, SandboxError, Search, Selection,
+        Command, CommandId, CommandState, Found, MatchingLine, Pipes, Program, Sandbox, SandboxError, Search,
+        Selection,
     },
     workspace::Changed,
 };

@@ -1,0 +1,83 @@
+//! Which middleware an agent gets, and in which order.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{
+    Agent, Middleware,
+    approval::Approval,
+    briefing::Briefing,
+    budget::Budget,
+    code::Code,
+    compaction::{Compactor, ContextSettings},
+    cut_off::CutOff,
+    host::Host,
+    loop_guard::LoopGuard,
+    offload::Offload,
+    plan::PlanMode,
+    todos::Todos,
+    validation::Validation,
+};
+use crate::{model::Model, tool::ApprovalPolicy};
+
+/// The part of an `[agents.NAME]` table that is the built-in agent's.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HarnessSettings {
+    pub(crate) system_prompt: Option<String>,
+    pub(crate) approval: ApprovalPolicy,
+    pub(crate) loop_guard: LoopGuard,
+    pub(crate) context: ContextSettings,
+    pub(crate) features: Features,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Features {
+    todos: bool,
+    run_code: bool,
+    /// For every session. Otherwise a session can ask for it.
+    plan: bool,
+    /// Whether a session may replace the system prompt.
+    pub(crate) session_prompt: bool,
+}
+
+impl Default for Features {
+    fn default() -> Self {
+        Self { todos: true, run_code: true, plan: false, session_prompt: true }
+    }
+}
+
+fn layer(middleware: impl Middleware + 'static) -> Option<Arc<dyn Middleware>> {
+    Some(Arc::new(middleware))
+}
+
+impl Agent {
+    /// `window` is the model's, in tokens.
+    pub(crate) fn new(model: Arc<dyn Model>, window: u64, settings: &HarnessSettings) -> Self {
+        let HarnessSettings { system_prompt, approval, loop_guard, context, features } = settings;
+        // Outermost first. What adds tools or text comes before what takes tools away or measures the request.
+        let middleware = [
+            layer(CutOff),
+            layer(*loop_guard),
+            layer(Briefing),
+            layer(Offload::new(context, window)).filter(|_| context.offload),
+            layer(Code).filter(|_| features.run_code),
+            layer(Todos).filter(|_| features.todos),
+            layer(Validation),
+            layer(Host),
+            layer(PlanMode { is_always_on: features.plan }),
+            layer(Approval(approval.clone())),
+            layer(Compactor { settings: *context, window }),
+            layer(Budget),
+        ];
+        let system_prompt =
+            system_prompt.as_deref().unwrap_or(include_str!("prompts/system.md")).trim().to_owned();
+        Self {
+            model,
+            system_prompt,
+            may_replace_prompt: features.session_prompt,
+            middleware: middleware.into_iter().flatten().collect(),
+        }
+    }
+}
