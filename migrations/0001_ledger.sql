@@ -428,6 +428,7 @@ create index reviews_by_submission on reviews (submission_id);
 create table jobs (
     id            uuid primary key,
     kind          text not null check (kind in ('gates', 'delivery')),
+    project_id    uuid not null,
     task_id       uuid not null unique references tasks,
     submission_id uuid not null references submissions,
     ready_at      timestamptz not null default now(),
@@ -437,7 +438,7 @@ create table jobs (
     crashes       integer not null default 0,
     faults        integer not null default 0
 );
-create index jobs_ready on jobs (ready_at) where worker_id is null;
+create index jobs_ready on jobs (project_id, ready_at) where worker_id is null;
 create index jobs_running on jobs (worker_id) where worker_id is not null;
 
 -- An event is written here with its change, and moved to `events` once that has committed. Numbering it

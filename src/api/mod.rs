@@ -52,6 +52,9 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) trait Catalog: Send + Sync {
     /// Refuses a choice that no worker could run.
     fn check(&self, agent: &str, model: Option<&str>) -> Result<(), Refusal>;
+
+    /// Those of the models that this choice may use whose cost is not known.
+    fn unpriced(&self, agent: &str, model: Option<&str>) -> Vec<String>;
 }
 
 #[derive(Clone)]

@@ -18,7 +18,7 @@ use super::{
     problem::{Answered, Created, Problems},
 };
 use crate::domain::{
-    DEFAULT_AGENT, Fork, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
+    DEFAULT_AGENT, Filed, Fork, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
 };
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
@@ -33,14 +33,16 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
 /// Files a task.
 #[utoipa::path(
     post, path = "/v1/tasks", tag = "tasks", params(Idempotency), request_body = NewTask,
-    responses((status = 201, body = Task), Problems),
+    responses((status = 201, body = Filed), Problems),
 )]
-async fn create_task(State(api): State<Api>, Change(caller, new): Change<NewTask>) -> Created<Task> {
+async fn create_task(State(api): State<Api>, Change(caller, new): Change<NewTask>) -> Created<Filed> {
     if caller.actor.may(Power::Steer) {
         new.validate()?;
         api.catalog.check(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), new.model.as_deref())?;
     }
-    Ok((StatusCode::CREATED, Json(api.ledger.create_task(&caller, &new).await?)))
+    let task = api.ledger.create_task(&caller, &new).await?;
+    let unpriced = api.catalog.unpriced(&task.agent, task.model.as_deref());
+    Ok((StatusCode::CREATED, Json(Filed::new(task, &unpriced))))
 }
 
 /// Lists tasks, newest first.

@@ -34,11 +34,20 @@ pub(crate) enum Command {
         manual: bool,
     },
     /// Run one slice of a manual execution, and say how it ended
-    Slice { id: ExecutionId },
+    Slice {
+        /// The whole id
+        id: ExecutionId,
+    },
     /// Show an execution
-    Show { id: ExecutionId },
+    Show {
+        /// The whole id
+        id: ExecutionId,
+    },
     /// End an execution that has no task
-    Cancel { id: ExecutionId },
+    Cancel {
+        /// The whole id
+        id: ExecutionId,
+    },
 }
 
 pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> Result<Exit> {
@@ -59,17 +68,20 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
         Command::Slice { id } => {
             screen.busy("Running a slice");
             let report = client.run_slice(id).await?;
-            screen.show(&report, detail(&report.execution).field("outcome", Tone::Strong, report.outcome));
+            screen.show(
+                &report,
+                Text::of(Tone::Strong, report.outcome).append(detail(&report.execution, screen.program())),
+            );
             return Ok(Exit::Success);
         }
         Command::Show { id } => client.execution(id).await?,
         Command::Cancel { id } => client.cancel_execution(id).await?,
     };
-    screen.show(&execution, &detail(&execution));
+    screen.show(&execution, &detail(&execution, screen.program()));
     Ok(Exit::Success)
 }
 
-fn detail(execution: &Execution) -> Text {
+fn detail(execution: &Execution, program: &str) -> Text {
     let mut text = Text::new();
     text.add(Tone::Strong, "Execution ").line(Tone::Accent, execution.id);
     let fields = [
@@ -81,5 +93,8 @@ fn detail(execution: &Execution) -> Text {
         ("output", execution.output.clone()),
     ];
     text.fields(fields);
+    if !execution.auto_resume && !execution.status.is_finished() {
+        text.append(super::view::task::slice_command(execution.id, program));
+    }
     text
 }

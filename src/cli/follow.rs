@@ -1,6 +1,6 @@
 //! Follows a task live, and asks what needs asking, until it ends or needs someone who is not here.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{
     Exit, Result, Screen, checkout,
@@ -13,8 +13,8 @@ use super::{
 use crate::{
     client::{Client, Moment, Timeline},
     domain::{
-        Event, GateStatus, Happened, ReasonCode, Submission, SubmissionStatus, Task, TaskStatus, WaitId,
-        WaitStatus,
+        Event, GateStatus, Happened, ReasonCode, Submission, SubmissionStatus, Task, TaskId, TaskStatus,
+        WaitId, WaitStatus,
     },
 };
 
@@ -66,13 +66,15 @@ pub(super) struct Follower<'a> {
     progress: Progress,
     /// The waits that have been put to the user.
     raised: HashSet<WaitId>,
+    /// The status that each subtask was last seen in.
+    subtasks: HashMap<TaskId, TaskStatus>,
 }
 
 impl<'a> Follower<'a> {
     pub(super) fn begin(task: &Task, client: &'a Client, screen: &'a Screen) -> Self {
         screen.print(&view::task::heading(task));
         let (timeline, progress) = (Timeline::of(task, client), Progress::new(task, screen.width()));
-        Self { client, screen, timeline, progress, raised: HashSet::new() }
+        Self { client, screen, timeline, progress, raised: HashSet::new(), subtasks: HashMap::new() }
     }
 
     /// Returns the task once it is finished, BLOCKED or up for review; `None` if the user quits before.
@@ -95,7 +97,7 @@ impl<'a> Follower<'a> {
                     screen.note(&view::progress::lost(&cause));
                 }
                 Moment::Now(task) => {
-                    if !self.raise_waits(&task).await? {
+                    if !(self.raise_waits(&task).await? && self.watch_subtasks(&task).await?) {
                         return Ok(None);
                     }
                     if let Some(exit) = rest(&task) {
@@ -116,6 +118,29 @@ impl<'a> Follower<'a> {
             } => Ok(Some(self.client.submission(submission_id).await?)),
             _ => Ok(None),
         }
+    }
+
+    /// Shows what has become of the subtasks that the task waits for, and raises their waits too.
+    async fn watch_subtasks(&mut self, task: &Task) -> Result<bool> {
+        let awaits_subtasks =
+            |task: &Task| task.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Subtasks);
+        let mut parents = Vec::from_iter(awaits_subtasks(task).then_some(task.id));
+        while let Some(parent) = parents.pop() {
+            for child in self.client.children(parent).await? {
+                let before = self.subtasks.insert(child.id, child.status);
+                let has_stopped = child.status.is_finished() || child.status == TaskStatus::Blocked;
+                if before.is_none() || (has_stopped && before != Some(child.status)) {
+                    let line = view::task::subtask(&child, self.screen.program());
+                    self.screen.print(self.progress.interrupt().append(line));
+                }
+                if awaits_subtasks(&child) {
+                    parents.push(child.id);
+                } else if child.status == TaskStatus::Waiting && !self.raise_waits(&child).await? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// Returns false if the user quits.

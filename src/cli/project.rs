@@ -1,6 +1,6 @@
 //! `longhaul project`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{
     CliError, Exit, Result, Screen, input,
@@ -35,21 +35,21 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
                 [(Tone::Accent, &*project.name), (Tone::Plain, contract), (Tone::Plain, repo)]
                     .map(|(tone, cell)| (tone, cell.to_owned()))
             };
-            let text = Text::table(
-                ["NAME", "CONTRACT", "REPOSITORY"],
-                items.iter().map(row).collect(),
-                screen.width(),
-            );
+            let text = if items.is_empty() {
+                Text::of(Tone::Plain, "No projects.")
+            } else {
+                Text::table(
+                    ["NAME", "CONTRACT", "REPOSITORY"],
+                    items.iter().map(row).collect(),
+                    screen.width(),
+                )
+            };
             screen.show(&Page { items, next_cursor: None }, &text);
             return Ok(Exit::Success);
         }
         Command::Show { name } => client.project(&name).await?,
         Command::Set { name, file } => {
-            let source = input::read(&file).await?;
-            let settings = toml::from_str(&source).map_err(|error| {
-                let line = 1 + source[..error.span().map_or(0, |span| span.start)].matches('\n').count();
-                CliError::Cannot(format!("{}, line {line}: {}", file.display(), error.message()))
-            })?;
+            let settings = settings(&file).await?;
             client.set_project(&name, &settings).await?
         }
     };
@@ -64,4 +64,23 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
         ),
     );
     Ok(Exit::Success)
+}
+
+async fn settings(file: &Path) -> Result<ProjectSettings> {
+    let source = input::read(file).await?;
+    let settings: ProjectSettings = toml::from_str(&source).map_err(|error| {
+        let index = source[..error.span().map_or(0, |span| span.start)].matches('\n').count();
+        // Quoted so, it shows the characters that an editor hides.
+        let line: String = source.split('\n').nth(index).unwrap_or_default().chars().take(60).collect();
+        CliError::Cannot(format!("{}, line {}, {line:?}: {}", file.display(), index + 1, error.message()))
+    })?;
+    // An empty file is what a failed command in a pipe leaves, and it would drop the whole contract.
+    if let ProjectSettings { repo: None, contract: None, concurrency: None } = settings {
+        let message = format!(
+            "{} sets nothing; for the default contract, write a line with [contract]",
+            file.display()
+        );
+        return Err(CliError::Cannot(message));
+    }
+    Ok(settings)
 }

@@ -45,6 +45,12 @@ pub(super) async fn write(label: &str, screen: &Screen) -> Option<String> {
     read_line().await
 }
 
+/// A line that answers a question which has just appeared. `None` if it is empty.
+pub(super) async fn answer(label: &str, screen: &Screen) -> Option<String> {
+    let _ = tcflush(stdin(), FlushArg::TCIFLUSH);
+    write(label, screen).await.filter(|typed| !typed.is_empty())
+}
+
 /// A terminal hands over whole lines, so a read that `poll` allows does not block.
 async fn read_line() -> Option<String> {
     let stdin = stdin();

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    domain::{Check, NewTask, OWN_GATES, Repo, text::headline},
+    domain::{Check, Delivery, Filed, NewTask, OWN_GATES, Repo, text::headline},
 };
 
 #[derive(clap::Args)]
@@ -97,7 +97,14 @@ pub(super) async fn run(
         local_daemon::ensure(serve, client, screen).await?;
     }
     new.depends_on = Some(client.task_ids(&arguments.after).await?);
-    let task = client.create_task(&new).await?;
+    let Filed { task, warnings } = client.create_task(&new).await?;
+    warnings.iter().for_each(|warning| warn(warning, screen));
+    if arguments.target.is_some() && task.contract.delivery == Delivery::Branch {
+        warn(
+            "The contract does not deliver by merge, so the work goes to a new branch and not to --target.",
+            screen,
+        );
+    }
     if arguments.no_start {
         screen.show(&task, view::task::heading(&task).end().append(follow::outcome(&task, screen).await));
         return Ok(Exit::Success);
@@ -107,6 +114,10 @@ pub(super) async fn run(
         return Ok(Exit::Success);
     }
     follow::run(&task, client, screen).await
+}
+
+fn warn(remark: &str, screen: &Screen) {
+    screen.note(Text::new().add(Tone::Warn, "! ").line(Tone::Plain, remark));
 }
 
 async fn goal(typed: Option<&str>, file: Option<&Path>) -> Result<String> {
@@ -165,7 +176,7 @@ async fn repo(arguments: &Arguments, is_local: bool, screen: &Screen) -> Result<
     }
     let base = base.or(arguments.target.as_deref());
     let repo = Repo { target: arguments.target.clone(), ..checkout.repo(base).await? };
-    let note = |remark| screen.note(Text::new().add(Tone::Warn, "! ").line(Tone::Plain, remark));
+    let note = |remark| warn(remark, screen);
     if repo.base.is_none() {
         note("This repository has no commits yet, so the task starts with no files.");
     } else if base.is_none() && checkout.has_uncommitted_changes().await? {

@@ -94,6 +94,7 @@ where
 pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> Result<Exit> {
     let id = async |prefix: &str| client.find_task(prefix).await.map(|task| task.id);
     let tell = async |prefix: &str, command| client.command_task(id(prefix).await?, command).await;
+    let is_pause = matches!(command, Command::Pause { .. });
     let (task, done) = match command {
         Command::List { project, status, parent, limit, cursor } => {
             let parent = client.task_ids(&parent).await?.pop();
@@ -139,7 +140,9 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
         Command::Cancel { task } => (tell(&task, TaskCommand::Cancel).await?, "Cancelled"),
     };
     let mut text = Text::of(Tone::Plain, format_args!("{done} task {}: {}", short(task.id), task.title));
-    if !task.status.is_finished() {
+    if is_pause {
+        text.append(view::task::resume_command(task.id, screen.program()));
+    } else if !task.status.is_finished() {
         text.append(view::task::follow_command(task.id, screen.program()));
     }
     screen.show(&task, &text);

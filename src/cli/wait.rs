@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     client::{Client, ClientError},
-    domain::{NewAnswer, Page, Reconciled, Wait, WaitRequest, WaitStatus},
+    domain::{NewAnswer, Page, Reconciled, Wait, WaitKind, WaitRequest, WaitStatus, short},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -117,7 +117,20 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
             (wait, with_value(added.budget().ok_or_else(none)?))
         }
     };
-    let wait = client.answer_wait(client.find_wait(&wait).await?.id, &answer).await?;
+    let wait = client.find_wait(&wait).await?;
+    let fits = match wait.kind {
+        WaitKind::Approval => answer.approved.is_some(),
+        WaitKind::Reconciliation => answer.outcome.is_some(),
+        // Only `top-up` sends an object.
+        kind => answer.value.as_ref().is_some_and(|value| value.is_object() == (kind == WaitKind::Budget)),
+    };
+    if !fits {
+        let (id, kind, program) = (short(wait.id), wait.kind, screen.program());
+        return Err(CliError::Cannot(format!(
+            "that does not answer a wait of kind {kind}; see `{program} wait show {id}`"
+        )));
+    }
+    let wait = client.answer_wait(wait.id, &answer).await?;
     screen.show(&wait, &view::wait::detail(&wait));
     Ok(Exit::Success)
 }
@@ -162,19 +175,17 @@ async fn question(request: &WaitRequest, screen: &Screen) -> Option<NewAnswer> {
         }
         WaitRequest::Budget(shortfall) => loop {
             let label = format!(
-                "How much to add, such as {}; nothing detaches",
+                "How much to add, such as {} (Enter alone detaches)",
                 view::wait::example_top_up(shortfall).1
             );
-            let typed = prompt::write(&label, screen).await.filter(|typed| !typed.is_empty())?;
+            let typed = prompt::answer(&label, screen).await?;
             if let Some(added) = input::amount(&shortfall.limit, &typed) {
                 return Some(with_value(added));
             }
+            screen.print(&Text::of(Tone::Warn, format_args!("  {typed:?} is not an amount of more than 0.")));
         },
         _ => {
-            return prompt::write("Your answer; nothing detaches", screen)
-                .await
-                .filter(|typed| !typed.is_empty())
-                .map(with_value);
+            return prompt::answer("Your answer (Enter alone detaches)", screen).await.map(with_value);
         }
     };
     if let Decision::Approve { .. } = decision {

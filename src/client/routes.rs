@@ -1,27 +1,23 @@
 //! One method for each route.
 
-use crate::domain::{
-    Execution, ExecutionId, NewDependencies, NewExecution, PostedGate, Project, ProjectSettings, Report,
-    SliceReport, rules::TaskCommand,
-};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Client, Result};
 use crate::domain::{
-    Fork, Guidance, InboxItem, IssuedToken, NewAnswer, NewReview, NewTask, NewToken, Page, PageQuery,
-    SessionId, Submission, SubmissionId, SubmissionQuery, Task, TaskId, TaskQuery, Token, TokenId,
-    TranscriptEntry, Wait, WaitId, WaitQuery, WaitStatus,
+    Execution, ExecutionId, Filed, Fork, Guidance, InboxItem, IssuedToken, NewAnswer, NewDependencies,
+    NewExecution, NewReview, NewTask, NewToken, Page, PageQuery, PostedGate, Project, ProjectSettings,
+    Report, SessionId, SliceReport, Submission, SubmissionId, SubmissionQuery, Task, TaskId, TaskQuery,
+    Token, TokenId, TranscriptEntry, Wait, WaitId, WaitQuery, WaitStatus, rules::TaskCommand,
 };
 
 const LARGEST_PAGE: Option<u16> = Some(500);
 
 impl Client {
-    pub(crate) async fn create_task(&self, new: &NewTask) -> Result<Task> {
+    pub(crate) async fn create_task(&self, new: &NewTask) -> Result<Filed> {
         self.post("/v1/tasks", new).await
     }
 
@@ -31,6 +27,12 @@ impl Client {
 
     pub(crate) async fn tasks(&self, query: &TaskQuery) -> Result<Page<Task>> {
         self.get("/v1/tasks", query).await
+    }
+
+    /// Oldest first.
+    pub(crate) async fn children(&self, id: TaskId) -> Result<Vec<Task>> {
+        let query = TaskQuery { parent: Some(id), limit: LARGEST_PAGE, ..TaskQuery::default() };
+        Ok(self.tasks(&query).await?.items.into_iter().rev().collect())
     }
 
     /// For the commands that carry nothing: start, retry, pause, resume, complete and cancel.

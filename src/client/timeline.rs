@@ -18,13 +18,15 @@ use super::{
     transport::{Frames, RETRY_DELAY},
 };
 use crate::domain::{
-    Delta, Event, Happened, Reason, Said, SessionId, Task, TaskId, TaskStatus, TranscriptEntry,
+    Delta, Event, Happened, Reason, ReasonCode, Said, SessionId, Task, TaskId, TaskStatus, TranscriptEntry,
 };
 
 /// The events of one change arrive closer together than this.
 const BURST: Duration = Duration::from_millis(50);
 /// How long to wait for the event of a state that the task is known to have.
 const EVENT_DELAY: Duration = Duration::from_secs(5);
+/// Subtasks have streams of their own, so while the task waits for them a `Now` comes this often.
+const SUBTASK_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) enum Moment {
@@ -98,7 +100,10 @@ impl Timeline {
     /// It leaves no streams behind if one of them ended or a request failed.
     async fn advance(&mut self) -> Result<()> {
         let Some(mut streams) = self.streams.take() else { return self.connect().await };
+        let awaits_subtasks =
+            matches!(&self.state, Some((_, Some(reason))) if reason.code == ReasonCode::Subtasks);
         let may_have_changed = tokio::select! {
+            () = sleep(SUBTASK_POLL), if awaits_subtasks => Some(true),
             frame = streams.lifecycle.next() => frame.map(|frame| self.read_event(&frame)).map(|()| true),
             frame = streams.transcript.next() => frame.map(|frame| self.read_entry(&frame)),
         };

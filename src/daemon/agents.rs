@@ -135,6 +135,14 @@ fn unavailable(refusal: Refusal) -> Reason {
 }
 
 impl Catalog for Roster {
+    fn unpriced(&self, agent: &str, model: Option<&str>) -> Vec<String> {
+        let Some(agent) = self.agents.get(agent) else { return Vec::new() };
+        let first = self.model_name(agent, model).ok();
+        let fallbacks = agent.fallback.iter().map(String::as_str).filter(|name| Some(*name) != first);
+        let has_no_price = |name: &&str| self.models.get(*name).is_none_or(|model| model.price.is_none());
+        first.into_iter().chain(fallbacks).filter(has_no_price).map(str::to_owned).collect()
+    }
+
     fn check(&self, agent: &str, model: Option<&str>) -> Result<(), Refusal> {
         if self.needs_keys {
             return self.build(agent, model).map(drop);

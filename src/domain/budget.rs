@@ -28,7 +28,7 @@ impl fmt::Display for Usage {
         let Self { input_tokens, output_tokens, .. } = self;
         let steps = counted(self.steps.try_into().unwrap_or_default(), "step");
         let about = if self.estimated { "about " } else { "" };
-        let cost = self.usd.map_or("cost unknown".to_owned(), |usd| format!("${usd:.2}"));
+        let cost = self.usd.map_or("cost unknown".to_owned(), in_dollars);
         let time = humantime::format_duration(Duration::from_secs(self.active_seconds.round() as u64));
         let cached =
             if self.cached_tokens > 0 { format!(" ({} cached)", self.cached_tokens) } else { String::new() };
@@ -51,6 +51,11 @@ pub(crate) struct Spend {
 
 pub(crate) fn dollars(nano_usd: i64) -> f64 {
     nano_usd as f64 / 1e9
+}
+
+/// Less than a cent must not read as nothing.
+fn in_dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.01 { format!("${:.4}", usd.max(0.0001)) } else { format!("${usd:.2}") }
 }
 
 pub(crate) fn seconds(milliseconds: i64) -> f64 {
@@ -162,9 +167,9 @@ impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = |seconds| humantime::format_duration(Duration::from_secs(seconds));
         let limits = [
-            self.usd.map(|usd| format!("${usd:.2}")),
+            self.usd.map(in_dollars),
             self.tokens.map(|tokens| format!("{tokens} tokens")),
-            self.steps.map(|steps| format!("{steps} steps")),
+            self.steps.map(|steps| counted(steps.try_into().unwrap_or(usize::MAX), "step")),
             self.active_seconds.map(|seconds| format!("{} of work", time(seconds))),
         ];
         f.write_str(&limits.into_iter().flatten().collect::<Vec<_>>().join(", "))
@@ -176,7 +181,7 @@ impl Shortfall {
         let whose = if self.daily { "The project's budget for today" } else { "The budget" };
         let Self { allowed, spent, .. } = self;
         match &*self.limit {
-            "usd" => format!("{whose} is used up: ${spent:.2} of ${allowed:.2}."),
+            "usd" => format!("{whose} is used up: {} of {}.", in_dollars(*spent), in_dollars(*allowed)),
             limit => format!("{whose} is used up: {spent:.0} of {allowed:.0} {}.", limit.replace('_', " ")),
         }
     }

@@ -57,6 +57,13 @@ impl NewTask {
         validate_checks("checks", self.checks.as_deref().unwrap_or_default())
     }
 
+    /// A task that names its project's repository, as it must to give a `base`, keeps the project's target.
+    pub(crate) fn repo_in(&self, project: Option<Repo>) -> Option<Repo> {
+        let Some(own) = self.repo.clone() else { return project };
+        let usual = project.filter(|project| project.url == own.url).and_then(|project| project.target);
+        Some(Repo { target: own.target.or(usual), ..own })
+    }
+
     pub(crate) fn title(&self) -> String {
         self.title.clone().unwrap_or_else(|| headline(&self.goal, 72))
     }
@@ -96,6 +103,31 @@ pub(crate) struct Task {
     pub(crate) created_at: DateTime<Utc>,
     /// When the status or the reason last changed.
     pub(crate) updated_at: DateTime<Utc>,
+}
+
+/// A task that has just been filed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Filed {
+    #[serde(flatten)]
+    pub(crate) task: Task,
+    /// What will not work as it seems to have been meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Filed {
+    /// `unpriced` are those of the task's models that have no price.
+    pub(crate) fn new(task: Task, unpriced: &[String]) -> Self {
+        let counts_dollars =
+            task.budget.iter().chain(&task.contract.daily_budget).any(|budget| budget.usd.is_some());
+        let warnings = unpriced.iter().filter(|_| counts_dollars).map(|model| {
+            format!(
+                "The model {model} has no price in the daemon's settings, so no limit in dollars can hold it. \
+                 Set its `price`, or limit tokens, steps or time."
+            )
+        });
+        Self { warnings: warnings.collect(), task }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

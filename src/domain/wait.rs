@@ -164,7 +164,7 @@ impl WaitRequest {
             Self::Tasks { tasks } => {
                 (ReasonCode::Subtasks, format!("Waiting for {} other tasks.", tasks.len()))
             }
-            Self::Timer { seconds } => (ReasonCode::Timer, format!("Sleeping for {}.", time(seconds))),
+            Self::Timer { seconds } => (ReasonCode::Timer, format!("Waiting for at most {}.", time(seconds))),
             Self::Retry { cause, seconds } => (
                 ReasonCode::ModelUnavailable,
                 format!("Asking the model again after {}: {cause}", time(seconds)),

@@ -41,13 +41,14 @@ impl Tx<'_> {
         submission: SubmissionId,
     ) -> Result<()> {
         sqlx::query!(
-            "insert into jobs (id, kind, task_id, submission_id, host_id)
-             values ($1, $2, $3, $4, (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $5))",
+            "insert into jobs (id, kind, task_id, submission_id, project_id, host_id)
+             values ($1, $2, $3, $4, $6, (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $5))",
             JobId::generate().0,
             kind as _,
             task.id.0,
             submission.0,
             task.session_id.0,
+            task.project_id.0,
         )
         .execute(&mut *self.db)
         .await?;
@@ -95,21 +96,30 @@ impl Tx<'_> {
 }
 
 impl Ledger {
-    /// A delivery is not handed out while the task has a call whose result is open.
+    /// Each place goes to the project with the fewest jobs running. A delivery is not handed out while
+    /// the task has a call whose result is open.
     pub(crate) async fn claim_jobs(&self, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Job>> {
+        let limit = i64::try_from(taking.limit).unwrap_or(i64::MAX);
         let rows = sqlx::query!(
-            "with claimed as (
-                 update jobs set worker_id = $1, host_id = $2, fence = nextval('fences')
-                 where id = any(array(
-                     select j.id from jobs j
-                     where j.worker_id is null and j.ready_at <= now() and (j.crashes >= $3) = $4
-                       and exists (select from workers where id = $1 for key share)
+            "with heads as (
+                 select head.id, head.ready_at,
+                        row_number() over (partition by p.id order by head.ready_at)
+                        + (select count(*) from jobs where worker_id is not null and project_id = p.id) as turn
+                 from projects p, lateral (
+                     select j.id, j.ready_at from jobs j
+                     where j.project_id = p.id and j.worker_id is null and j.ready_at <= now() and (j.crashes >= $3) = $4
                        and (j.host_id is null or j.host_id = $2 or j.ready_at < now() - make_interval(secs => $5)
                             or not exists (select from workers where host_id = j.host_id and not draining))
                        and (j.kind = 'gates' or not exists (
                            select from invocations i join executions e on e.id = i.execution_id join tasks t on t.id = e.task_id
                            where i.ended_at is null and j.task_id in (t.id, t.root_id)))
-                     order by j.ready_at limit $6 for update skip locked))
+                     order by j.ready_at limit $7) head
+             ), claimed as (
+                 update jobs set worker_id = $1, host_id = $2, fence = nextval('fences')
+                 where id = any(array(
+                     select j.id from heads h join jobs j using (id)
+                     where j.worker_id is null and j.ready_at <= now() and exists (select from workers where id = $1 for key share)
+                     order by h.turn, h.ready_at limit $6 for update of j skip locked))
                  returning id, fence, kind, task_id, submission_id, crashes
              )
              select c.id, c.fence, c.kind, c.task_id, c.submission_id, c.crashes,
@@ -123,7 +133,9 @@ impl Ledger {
             CRASHES_BEFORE_ISOLATION,
             taking.suspects,
             taking.host_preference.as_secs_f64(),
-            i64::try_from(taking.limit).unwrap_or(i64::MAX),
+            limit,
+            // Other workers may be taking the first ones at this moment.
+            limit.saturating_mul(4),
         );
         let jobs = rows.fetch_all(&self.pool).await?.into_iter().map(|row| Job {
             lease: JobLease {

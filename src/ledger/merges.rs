@@ -51,17 +51,23 @@ impl Tx<'_> {
 impl Ledger {
     /// In the order in which they became ready.
     pub(crate) async fn pending_merges(&self, task: TaskId) -> Result<Vec<PendingMerge>> {
-        let merges = sqlx::query_as!(
-            PendingMerge,
+        let merges = sqlx::query!(
             r#"select m.id, m.source, m.commit, coalesce(left(t.id::text, 8) || ' ' || to_json(t.title), m.origin) as "origin!",
-                      coalesce(s.summary, '') as "summary!"
+                      s.summary as "summary?", s.known_gaps as "known_gaps?", s.risks as "risks?"
                from merges m
                left join tasks t on t.id = case when m.source <> 'branch' then m.origin::uuid end
                left join submissions s on s.id = t.submission_id
                where m.task_id = $1 and m.conflicts is null order by m.id"#,
             task.0,
         );
-        Ok(merges.fetch_all(&self.pool).await?)
+        let pending = merges.fetch_all(&self.pool).await?.into_iter().map(|row| {
+            // Nobody reviews a child, so only its parent can pass on what it admits.
+            let gaps = row.known_gaps.into_iter().flatten().map(|gap| format!("\nKnown gap: {gap}"));
+            let risks = row.risks.into_iter().flatten().map(|risk| format!("\nRisk: {risk}"));
+            let summary = row.summary.into_iter().chain(gaps).chain(risks).collect();
+            PendingMerge { id: row.id, source: row.source, origin: row.origin, summary, commit: row.commit }
+        });
+        Ok(pending.collect())
     }
 
     /// The files into which the daemon has ever written a conflict for the lease's task.

@@ -181,12 +181,13 @@ impl Ledger {
         let contract =
             Contract::for_task(project.contract, new.checks.as_deref().unwrap_or_default(), new.review)?;
         let budget = new.budget.unwrap_or_default().within(contract.budget.unwrap_or_default())?;
+        let repo = new.repo_in(project.repo);
         let session = NewSession {
             project: project.id,
             agent: new.agent.as_deref().unwrap_or(DEFAULT_AGENT),
             model: new.model.as_deref(),
             user,
-            repo: new.repo.as_ref().or(project.repo.as_ref()),
+            repo: repo.as_ref(),
         };
         let session = tx.create_session(session).await?;
         tx.write_journal(session, &[Entry::input(InputSource::Goal, new.goal.as_str())]).await?;

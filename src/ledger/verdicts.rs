@@ -75,10 +75,6 @@ impl Tx<'_> {
             ),
             Judgement::AwaitDependencies => {
                 let message = unmet.as_ref().map(|unmet| unmet.describe()).unwrap_or_default();
-                if unmet.is_some_and(|unmet| unmet.is_cancelled) {
-                    self.set_submission(submission, SubmissionStatus::Delivering).await?;
-                    return self.block(task, ReasonCode::DependencyCancelled.because(message)).await;
-                }
                 (SubmissionStatus::Delivering, ReasonCode::Dependencies.because(message))
             }
             Judgement::Deliver => {
@@ -86,7 +82,10 @@ impl Tx<'_> {
             }
         };
         self.set_submission(submission, status).await?;
-        self.set_status(task, TaskStatus::InReview, Some(reason)).await
+        match unmet.filter(|unmet| unmet.is_cancelled) {
+            Some(lost) => self.block(task, ReasonCode::DependencyCancelled.because(lost.describe())).await,
+            None => self.set_status(task, TaskStatus::InReview, Some(reason)).await,
+        }
     }
 
     pub(super) async fn complete(&mut self, task: &mut LockedTask, actor: &Actor) -> Result<()> {

@@ -143,7 +143,8 @@ pub(crate) async fn run(workshop: Workshop, batch: Option<usize>, drain: Cancell
     tokio::select! {
         () = working => {}
         () = presence::keep_present(ledger, host, &settings.liveness, &held, &standing) => {}
-        () = schedule::keep_scheduling(ledger, settings.poll) => {}
+        // A batch schedules in its own loop, so that it cannot end while a nudge is being acted on.
+        () = schedule::keep_scheduling(ledger, settings.poll), if batch.is_none() => {}
         () = commands::keep_tending(ledger, host, settings.host_grace) => {}
         () = cleanup::keep_cleaning(ledger, host, settings.keep_idle_files) => {}
     }

@@ -57,7 +57,7 @@ async fn to_the_end(repo: Repo, client: &Client, screen: &Screen) -> Result<Opti
         checks: Some(vec![Check { name: CHECK.to_owned(), run: CHECK.to_owned(), timeout_seconds: None }]),
         ..NewTask::default()
     };
-    let mut follower = Follower::begin(&client.create_task(&new).await?, client, screen);
+    let mut follower = Follower::begin(&client.create_task(&new).await?.task, client, screen);
     while let Some((task, exit)) = follower.until_rest().await? {
         let submission = match (exit, task.submission_id) {
             (Exit::Success, _) => return Ok(Some(task)),

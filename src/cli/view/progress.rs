@@ -125,7 +125,10 @@ impl Progress {
             | Said::Snapshot { .. }
             | Said::Context { .. }
             | Said::CallRewritten { .. }
-            | Said::WaitAnswered { answer: Answer::Process, .. } => {}
+            | Said::WaitAnswered {
+                answer: Answer::Process | Answer::Value { .. } | Answer::Signal { .. },
+                ..
+            } => {}
             Said::Reply { model, calls, .. } => {
                 let earlier = self.model.replace(model.clone());
                 let (tone, label) = model_label(model);

@@ -4,7 +4,9 @@ use super::{ago, commands, review};
 use crate::domain::Delivery;
 use crate::{
     cli::text::{Text, Tone, Tone::*},
-    domain::{DEFAULT_AGENT, DEFAULT_PROJECT, Page, ReasonCode, Task, TaskId, TaskStatus, short},
+    domain::{
+        DEFAULT_AGENT, DEFAULT_PROJECT, ExecutionId, Page, ReasonCode, Task, TaskId, TaskStatus, short,
+    },
 };
 
 pub(super) fn tone(status: TaskStatus) -> Tone {
@@ -62,6 +64,9 @@ pub(in crate::cli) fn heading(task: &Task) -> Text {
             None => repo.url.clone(),
         });
     text.field("repo", Plain, repo);
+    if let (Some(repo), Delivery::Merge, None) = (&task.repo, task.contract.delivery, task.parent_id) {
+        text.field("lands in", Plain, repo.target.as_deref().unwrap_or("the default branch"));
+    }
     for (label, value, usual) in
         [("project", &task.project, DEFAULT_PROJECT), ("agent", &task.agent, DEFAULT_AGENT)]
     {
@@ -107,8 +112,28 @@ pub(in crate::cli) fn detail(task: &Task) -> Text {
     text
 }
 
+/// A line in the progress of its parent.
+pub(in crate::cli) fn subtask(task: &Task, program: &str) -> Text {
+    let (id, mut text) = (short(task.id), Text::new());
+    text.add(Faint, "  ◇ ").add(Accent, &id).add(tone(task.status), format_args!(" {} ", task.status));
+    text.line(Plain, &task.title);
+    if let (TaskStatus::Blocked, Some(reason)) = (task.status, &task.reason) {
+        text.block(4, Plain, &reason.message)
+            .append(commands(program, &[("look", format!("task show {id}"))]));
+    }
+    text
+}
+
 pub(in crate::cli) fn follow_command(task: TaskId, program: &str) -> Text {
     commands(program, &[("follow", format!("task follow {}", short(task)))])
+}
+
+pub(in crate::cli) fn resume_command(task: TaskId, program: &str) -> Text {
+    commands(program, &[("resume", format!("task resume {}", short(task)))])
+}
+
+pub(in crate::cli) fn slice_command(execution: ExecutionId, program: &str) -> Text {
+    commands(program, &[("go on", format!("execution slice {execution}"))])
 }
 
 pub(in crate::cli) fn detached(task: &Task, program: &str) -> Text {
@@ -137,7 +162,15 @@ pub(in crate::cli) fn outcome(task: &Task, is_here: bool, program: &str) -> Text
             program,
             &[("go on", format!("task undepend {id} DEPENDENCY")), ("cancel", format!("task cancel {id}"))],
         ),
-        (_, Some(ReasonCode::Paused), _) => commands(program, &[("resume", format!("task resume {id}"))]),
+        (_, Some(ReasonCode::Subtasks), _) => commands(
+            program,
+            &[("subtasks", format!("task list --parent {id}")), ("follow", format!("task follow {id}"))],
+        ),
+        (_, Some(ReasonCode::Signal), _) => commands(program, &[("signal", format!("signal {id} NAME"))]),
+        (_, Some(ReasonCode::HostDriven), _) => {
+            task.execution_id.map(|id| slice_command(id, program)).unwrap_or_default()
+        }
+        (_, Some(ReasonCode::Paused), _) => resume_command(task.id, program),
         (_, Some(ReasonCode::AwaitingCompletion), _) => commands(
             program,
             &[("look", format!("task report {id}")), ("complete", format!("task complete {id}"))],
