@@ -5,6 +5,7 @@ mod api;
 mod approvals;
 mod chaos;
 mod cli;
+mod control;
 mod faults;
 mod forks;
 mod knowledge;

@@ -4,6 +4,7 @@
 mod invariants;
 #[path = "../../tests/support/postgres.rs"]
 mod postgres;
+mod walk;
 
 use futures::{FutureExt, future::join_all};
 use sqlx::PgConnection;

@@ -22,6 +22,10 @@ union all select w.task_id from waits w
 where w.status = 'OPEN' and w.kind = 'ASYNC_OPERATION' and w.invocation_id is null and not exists (select from nudges)
   and not exists (select from json_array_elements_text(w.request -> 'tasks') x join tasks t on t.id = x::uuid where t.status not in ('DONE', 'CANCELLED'));
 
+-- An unfinished task with a cancelled dependency is BLOCKED.
+select t.id from tasks t join dependencies d on d.task_id = t.id
+where d.status = 'CANCELLED' and t.status not in ('BLOCKED', 'DONE', 'CANCELLED') and not exists (select from nudges);
+
 -- A DONE task has no unfinished child, no unmet dependency and no child's work left to merge.
 select id from tasks t
 where status = 'DONE' and (exists (select from tasks where parent_id = t.id and status not in ('DONE', 'CANCELLED'))
