@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +14,10 @@ use serde::Deserialize;
 
 use crate::{
     client::DataDir,
-    harness::{ContextSettings, Features, HarnessSettings, LoopGuard},
+    harness::{
+        ContextSettings, Features, FileSettings, HarnessSettings, HookSettings, Library, LoopGuard,
+        McpSettings, SkillSettings, ToolRules,
+    },
     ledger::PoolSettings,
     model::ModelSettings,
     runtime::Allowance,
@@ -102,17 +106,35 @@ pub(crate) struct AgentSettings {
     pub(crate) loop_guard: LoopGuard,
     pub(crate) context: ContextSettings,
     pub(crate) features: Features,
+    pub(crate) files: FileSettings,
+    pub(crate) skills: SkillSettings,
+    pub(crate) mcp: McpSettings,
+    pub(crate) tool_rules: ToolRules,
+    pub(crate) handlers: Vec<HookSettings>,
+    pub(crate) context_sources: Vec<HookSettings>,
 }
 
 impl AgentSettings {
-    pub(crate) fn harness(&self) -> HarnessSettings {
+    pub(crate) fn harness(&self, library: Arc<Library>) -> HarnessSettings {
         HarnessSettings {
             system_prompt: self.system_prompt.clone(),
             approval: self.approval.clone(),
             loop_guard: self.loop_guard,
             context: self.context,
             features: self.features,
+            library,
+            skills: self.skills,
+            tool_rules: self.tool_rules.clone(),
+            handlers: self.handlers.iter().map(|hook| Arc::new(hook.clone()) as _).collect(),
+            context_sources: self.context_sources.iter().map(|hook| Arc::new(hook.clone()) as _).collect(),
         }
+    }
+
+    /// Its relative paths start from `folder`, and its commands run there.
+    fn anchor(&mut self, folder: &Path) {
+        self.files.anchor(folder);
+        self.mcp.folder = folder.to_owned();
+        self.handlers.iter_mut().chain(&mut self.context_sources).for_each(|hook| hook.anchor(folder));
     }
 }
 
@@ -146,6 +168,7 @@ impl Settings {
             .add_source(Environment::with_prefix("LONGHAUL").separator("__"));
         let mut settings: Self = sources.build()?.try_deserialize()?;
         if let Some(folder) = file.and_then(Path::parent) {
+            settings.agents.values_mut().for_each(|agent| agent.anchor(folder));
             let scripts = settings.models.values_mut().filter_map(|model| model.script.as_mut());
             scripts.chain(&mut settings.data_dir).for_each(|path| *path = folder.join(&path));
         }
@@ -155,6 +178,12 @@ impl Settings {
 
     fn check(&self) -> Result<()> {
         for (name, agent) in &self.agents {
+            for (list, hooks) in [("handlers", &agent.handlers), ("context_sources", &agent.context_sources)]
+            {
+                if let Err(fault) = hooks.iter().try_for_each(|hook| hook.check(list == "handlers")) {
+                    bail!("agents.{name}.{list}: {fault}");
+                }
+            }
             let mut models = agent.model.iter().chain(&agent.fallback);
             if let Some(unknown) =
                 models.find(|model| !self.models.contains_key(*model) && !model.contains(':'))

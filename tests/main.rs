@@ -8,6 +8,7 @@ mod cli;
 mod control;
 mod faults;
 mod forks;
+mod kit;
 mod knowledge;
 mod layout;
 mod serve;

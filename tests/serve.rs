@@ -58,7 +58,7 @@ async fn a_mistake_in_the_settings_is_named() {
 async fn the_environment_overrides_a_file_saved_with_a_bom_and_crlf() {
     let world = World::scripted(vec![Answer::call("list_files", json!({})), Answer::text("Done.")]).await;
     let path = world
-        .configure("system_prompt = 'Réponds en français.'\nslice = { steps = 9 }")
+        .configure("system_prompt = 'Réponds en français.'\nslice = { steps = 9 }\nskills.enabled = false")
         .path("settings.toml");
     fs::write(&path, format!("\u{feff}{}", fs::read_to_string(&path).unwrap().replace('\n', "\r\n")))
         .unwrap();

@@ -9,6 +9,7 @@ mod facts;
 mod health;
 mod problem;
 mod projects;
+mod skills;
 mod steering;
 mod streams;
 mod submissions;
@@ -90,6 +91,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(facts::routes())
         .merge(decisions::routes())
         .merge(evidence::routes())
+        .merge(skills::routes())
         .merge(streams::routes())
         .merge(projects::routes())
         .merge(tokens::routes())

@@ -20,6 +20,7 @@ mod review;
 mod run;
 mod screen;
 mod signal;
+mod skill;
 mod spinner;
 mod task;
 mod text;
@@ -64,6 +65,9 @@ pub(crate) enum Command {
     /// List, show and record evidence
     #[command(subcommand)]
     Evidence(knowledge::EvidenceCommand),
+    /// List, add, promote and retire the skills that the daemon stores
+    #[command(subcommand)]
+    Skill(skill::Command),
     /// Post a trusted system's result for a gate
     Gate(gate::Arguments),
     /// Start executions, and run them slice by slice
@@ -120,6 +124,7 @@ pub(crate) async fn run(
         Command::Fact(command) => knowledge::fact(command, client, screen).await,
         Command::Decision(command) => knowledge::decision(command, client, screen).await,
         Command::Evidence(command) => knowledge::evidence(command, client, screen).await,
+        Command::Skill(command) => skill::run(command, client, screen).await,
         Command::Gate(arguments) => gate::run(arguments, client, screen).await,
         Command::Execution(command) => execution::run(command, client, screen).await,
         Command::Logs(arguments) => logs::run(arguments, client, screen).await,

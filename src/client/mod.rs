@@ -6,6 +6,7 @@ mod error;
 mod knowledge;
 mod lookup;
 mod routes;
+mod skills;
 pub(crate) mod stop_pipe;
 #[cfg(test)]
 mod tests;

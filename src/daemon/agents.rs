@@ -7,11 +7,13 @@ use std::{
 
 use parking_lot::Mutex;
 
+use super::skills::Shelves;
 use crate::{
     api::Catalog,
     config::{AgentSettings, DaemonRole, Settings},
     domain::{DEFAULT_AGENT, Reason, ReasonCode, Refusal, fairness::ModelLimit},
     harness::Agent,
+    harness::Library,
     ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
     sandbox::SandboxSettings,
@@ -33,13 +35,22 @@ pub(super) struct Roster {
     /// A daemon that only serves the API need not have the workers' keys.
     needs_keys: bool,
     built: Mutex<HashMap<Choice, Arc<AgentSetup>>>,
+    /// By agent, so that its MCP servers are shared whichever model it runs on.
+    libraries: BTreeMap<String, Arc<Library>>,
+    pub(super) shelves: Arc<Shelves>,
 }
 
 impl Roster {
     pub(super) fn new(settings: &Settings) -> Self {
         let mut agents = settings.agents.clone();
         agents.entry(DEFAULT_AGENT.to_owned()).or_default();
+        let shelves = Arc::new(Shelves::new(settings.data_dir().0.join("host/sources")));
+        let library = |agent: &AgentSettings| {
+            Library::new(agent.files.clone(), agent.mcp.clone(), Some(shelves.clone()))
+        };
         Self {
+            libraries: agents.iter().map(|(name, agent)| (name.clone(), Arc::new(library(agent)))).collect(),
+            shelves,
             agents,
             models: settings.models.clone(),
             needs_keys: settings.role != DaemonRole::Api,
@@ -103,7 +114,11 @@ impl Roster {
         // Any of the models may be asked, so a request has to fit them all.
         let window =
             models.iter().filter_map(|(name, _)| self.model(name).ok()).map(|model| model.window()).min();
-        let runtime = Agent::new(model::with_fallbacks(models), window.unwrap_or_default(), &agent.harness());
+        let runtime = Agent::new(
+            model::with_fallbacks(models),
+            window.unwrap_or_default(),
+            &agent.harness(self.libraries[name].clone()),
+        );
         let setup = Arc::new(AgentSetup {
             runtime: Arc::new(runtime),
             sandbox: agent.sandbox.clone(),

@@ -5,6 +5,7 @@ mod database;
 pub(crate) mod doctor;
 mod folder;
 mod postgres;
+mod skills;
 
 use std::{
     io::Write,
@@ -58,6 +59,7 @@ pub(crate) async fn serve(settings: Settings) -> Result<()> {
     folder::prepare(&settings.data_dir())?;
     let Some(opened) = stop.run_until_cancelled(database::open(&settings)).await else { return Ok(()) };
     let (ledger, embedded) = opened?;
+    roster.shelves.open(&ledger);
 
     let trouble = embedded.as_ref().map(postgres::Embedded::trouble);
     let ran = stop_now.run_until_cancelled(run(&settings, &ledger, trouble, roster, listener, stop)).await;

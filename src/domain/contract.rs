@@ -43,6 +43,9 @@ pub(crate) struct Contract {
     pub(crate) approval_timeout_seconds: Option<u32>,
     /// Overrides what a tool's calls are taken to reach, by tool name.
     pub(crate) effects: BTreeMap<String, Effect>,
+    /// The MCP servers that the repository may declare: commands by their names, or `*` for any, and
+    /// endpoints by their URLs.
+    pub(crate) mcp_servers: Vec<String>,
     /// For each tree of tasks, and each execution without a task.
     pub(crate) budget: Option<Budget>,
     /// For the whole project, per day in UTC. A change applies to work under way too.
@@ -70,6 +73,7 @@ impl Default for Contract {
             approve_splits: false,
             approval_timeout_seconds: None,
             effects: BTreeMap::new(),
+            mcp_servers: Vec::new(),
             budget: None,
             daily_budget: None,
             reviewers: Vec::new(),
@@ -133,6 +137,7 @@ impl Contract {
         let lists = [
             ("protected_paths", &self.protected_paths),
             ("gated_tools", &self.gated_tools),
+            ("mcp_servers", &self.mcp_servers),
             ("reviewers", &self.reviewers),
             ("completers", &self.completers),
             ("reconcilers", &self.reconcilers),

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 
 use super::{
     Commit, DecisionId, DecisionStatus, EvidenceId, ExecutionId, ExecutionStatus, FactId, GateStatus, Reason,
-    Role, SliceOutcome, SubmissionId, TaskId, TaskStatus, TokenId, Verdict, WaitId, WaitKind, WaitStatus,
+    Role, SkillId, SkillStatus, SliceOutcome, SubmissionId, TaskId, TaskStatus, TokenId, Verdict, WaitId,
+    WaitKind, WaitStatus,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -104,6 +105,12 @@ pub(crate) enum Happened {
     /// By an agent or a person. A gate's output comes with `gate_changed`.
     EvidenceRecorded {
         evidence_id: EvidenceId,
+    },
+    /// A stored skill was proposed, promoted or retired.
+    SkillChanged {
+        skill_id: SkillId,
+        name: String,
+        status: SkillStatus,
     },
     ProjectChanged,
     TokenIssued {

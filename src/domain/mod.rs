@@ -17,7 +17,9 @@ mod execution;
 mod fact;
 pub(crate) mod fairness;
 pub(crate) mod field;
+mod flaw;
 mod fork;
+mod front_matter;
 pub(crate) mod graph;
 mod id;
 mod listing;
@@ -30,6 +32,7 @@ mod repo;
 mod report;
 pub(crate) mod rules;
 mod session;
+mod skill;
 mod state;
 mod subagent;
 mod submission;
@@ -40,7 +43,7 @@ mod wait;
 
 pub(crate) use self::{
     actor::*, answer::*, budget::*, change::*, compaction::*, contract::*, conversation::*, decision::*,
-    delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, fork::*, id::*,
-    listing::*, message::*, problem::*, project::*, refusal::*, repo::*, report::*, session::*, state::*,
-    subagent::*, submission::*, task::*, transcript::*, wait::*,
+    delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*, fork::*,
+    front_matter::*, id::*, listing::*, message::*, problem::*, project::*, refusal::*, repo::*, report::*,
+    session::*, skill::*, state::*, subagent::*, submission::*, task::*, transcript::*, wait::*,
 };

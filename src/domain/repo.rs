@@ -34,7 +34,7 @@ impl Repo {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<(), Refusal> {
+    pub(crate) fn validate(&self) -> Result<(), Refusal> {
         self.validate_url().map_err(|message| Refusal::invalid("repo.url", message))?;
         for (name, value) in [("repo.base", &self.base), ("repo.target", &self.target)] {
             field::optional_line(name, value.as_deref())?;

@@ -34,6 +34,7 @@ words! { "SCREAMING_SNAKE_CASE":
     Verdict { Approved, ChangesRequested }
     FactStatus { Valid, Invalidated }
     DecisionStatus { Proposed, Accepted, Rejected }
+    SkillStatus { Draft, Active, Retired }
 }
 
 words! { "snake_case":

@@ -6,12 +6,16 @@ mod budget;
 mod code;
 mod compaction;
 mod cut_off;
+mod hooks;
 mod host;
 mod invoke;
+mod kit;
 mod loop_guard;
 mod middleware;
 mod offload;
 mod plan;
+mod rules;
+mod skills;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -25,8 +29,12 @@ use futures::future::join_all;
 
 pub(crate) use self::{
     compaction::ContextSettings,
+    hooks::HookSettings,
+    kit::{Checkout, FileSettings, KitStore, Library, McpSettings},
     loop_guard::LoopGuard,
     middleware::{Layers, Middleware, Step, ToolStep, ToolUse},
+    rules::ToolRules,
+    skills::SkillSettings,
     stack::{Features, HarnessSettings},
 };
 use crate::{

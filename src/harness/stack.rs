@@ -12,10 +12,14 @@ use super::{
     code::Code,
     compaction::{Compactor, ContextSettings},
     cut_off::CutOff,
+    hooks::{ContextSource, Contexts, Handler, Handlers},
     host::Host,
+    kit::{Kit, Library},
     loop_guard::LoopGuard,
     offload::Offload,
     plan::PlanMode,
+    rules::{Rules, ToolRules},
+    skills::{SkillSettings, Skills},
     todos::Todos,
     validation::Validation,
 };
@@ -29,6 +33,11 @@ pub(crate) struct HarnessSettings {
     pub(crate) loop_guard: LoopGuard,
     pub(crate) context: ContextSettings,
     pub(crate) features: Features,
+    pub(crate) library: Arc<Library>,
+    pub(crate) skills: SkillSettings,
+    pub(crate) tool_rules: ToolRules,
+    pub(crate) handlers: Vec<Arc<dyn Handler>>,
+    pub(crate) context_sources: Vec<Arc<dyn ContextSource>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -55,7 +64,8 @@ fn layer(middleware: impl Middleware + 'static) -> Option<Arc<dyn Middleware>> {
 impl Agent {
     /// `window` is the model's, in tokens.
     pub(crate) fn new(model: Arc<dyn Model>, window: u64, settings: &HarnessSettings) -> Self {
-        let HarnessSettings { system_prompt, approval, loop_guard, context, features } = settings;
+        let HarnessSettings { system_prompt, approval, loop_guard, context, features, .. } = settings;
+        let HarnessSettings { library, skills, tool_rules, handlers, context_sources, .. } = settings;
         // Outermost first. What adds tools or text comes before what takes tools away or measures the request.
         let middleware = [
             layer(CutOff),
@@ -64,7 +74,12 @@ impl Agent {
             layer(Offload::new(context, window)).filter(|_| context.offload),
             layer(Code).filter(|_| features.run_code),
             layer(Todos).filter(|_| features.todos),
+            layer(Kit { library: library.clone(), skills: *skills }),
+            layer(Skills { library: library.clone(), settings: *skills }).filter(|_| skills.enabled),
+            layer(Contexts(context_sources.clone())).filter(|_| !context_sources.is_empty()),
+            layer(Handlers(handlers.clone())).filter(|_| !handlers.is_empty()),
             layer(Validation),
+            layer(Rules(tool_rules.clone())),
             layer(Host),
             layer(PlanMode { is_always_on: features.plan }),
             layer(Approval(approval.clone())),

@@ -43,6 +43,7 @@ mod relay;
 mod reports;
 mod schedule;
 mod sessions;
+mod skills;
 mod steering;
 mod submissions;
 mod tasks;

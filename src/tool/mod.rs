@@ -5,6 +5,8 @@ mod code;
 mod edit;
 mod files;
 mod hazard;
+pub(crate) mod launch;
+pub(crate) mod mcp;
 mod reader;
 mod script;
 mod shell;

@@ -6,7 +6,7 @@ mod demo;
 mod housekeeping;
 mod running;
 mod terminal;
-mod user;
+pub mod user;
 
 use self::user::{Ended, Job, User};
 use crate::support::*;

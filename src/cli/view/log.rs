@@ -83,6 +83,9 @@ impl Log {
             Happened::DecisionProposed { decision_id, title } => {
                 ("decision", Plain, format!("{} proposed: {title}", short(decision_id)))
             }
+            Happened::SkillChanged { skill_id, name, status } => {
+                ("skill", Plain, format!("{} {name} {status}", short(skill_id)))
+            }
             Happened::DecisionJudged { decision_id, status } => {
                 ("decision", Plain, format!("{} {status}", short(decision_id)))
             }

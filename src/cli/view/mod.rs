@@ -7,6 +7,7 @@ pub(super) mod knowledge;
 pub(super) mod log;
 pub(super) mod progress;
 pub(super) mod review;
+pub(super) mod skill;
 pub(super) mod task;
 pub(super) mod token;
 pub(super) mod wait;

@@ -1,0 +1,95 @@
+//! `tools.json` and `.mcp.json`: MCP servers, and rules for which tools are offered.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, value::RawValue};
+
+use super::tool_names::translate;
+use crate::{
+    domain::{Flaw, line_after},
+    harness::rules::{ToolPattern, ToolRules},
+    tool::mcp::ServerSpec,
+};
+
+#[derive(Default)]
+pub(super) struct ToolsFile {
+    /// By name, each with its line.
+    pub(super) servers: Vec<(String, usize, ServerSpec)>,
+    pub(super) rules: ToolRules,
+    /// Of the entries that were left out. One broken entry must not take the `deny` list with it.
+    pub(super) flaws: Vec<Flaw>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `mcpServers`, `allow` or `deny`")]
+struct Fields<'a> {
+    #[serde(borrow, rename = "mcpServers", alias = "servers")]
+    servers: Option<BTreeMap<String, &'a RawValue>>,
+    #[serde(borrow)]
+    allow: Option<Vec<&'a RawValue>>,
+    #[serde(borrow)]
+    deny: Option<Vec<&'a RawValue>>,
+}
+
+impl ToolsFile {
+    pub(super) fn parse(text: &str) -> Result<Self, Flaw> {
+        let mut file = Self::default();
+        // Many programs have a `tools.json`, and a list is certainly not ours.
+        if text.trim().is_empty() || text.trim_start().starts_with('[') {
+            return Ok(file);
+        }
+        let fields: Fields =
+            serde_json::from_str(text).map_err(|error| Flaw::at(error.line(), cause(&error)))?;
+        let line_of =
+            |part: &RawValue| line_after(&text[..part.get().as_ptr().addr() - text.as_ptr().addr()]);
+        for (name, entry) in fields.servers.unwrap_or_default() {
+            match server(entry) {
+                Ok(spec) => file.servers.extend(spec.map(|spec| (name, line_of(entry), spec))),
+                Err(fault) => {
+                    file.flaws.push(Flaw::at(line_of(entry), format!("the MCP server {name} {fault}")))
+                }
+            }
+        }
+        let mut patterns = |entries: Vec<&RawValue>| {
+            let mut patterns = Vec::new();
+            for entry in entries {
+                let name = serde_json::from_str::<String>(entry.get()).map_err(|error| cause(&error));
+                let parsed: Result<Vec<_>, _> =
+                    name.and_then(|name| translate(&[name]).into_iter().map(ToolPattern::try_from).collect());
+                match parsed {
+                    Ok(parsed) => patterns.extend(parsed),
+                    Err(fault) => file.flaws.push(Flaw::at(line_of(entry), fault)),
+                }
+            }
+            patterns
+        };
+        let allow = fields.allow.map(&mut patterns);
+        file.rules = ToolRules { allow, deny: patterns(fields.deny.unwrap_or_default()) };
+        Ok(file)
+    }
+}
+
+/// None if it is switched off.
+fn server(entry: &RawValue) -> Result<Option<ServerSpec>, String> {
+    let mut fields: Map<String, Value> =
+        serde_json::from_str(entry.get()).map_err(|_| "must be an object")?;
+    let is = |name: &str, value: Value| fields.get(name) == Some(&value);
+    if is("disabled", true.into()) || is("enabled", false.into()) {
+        return Ok(None);
+    }
+    if is("type", "sse".into()) || is("type", "ws".into()) {
+        return Err("needs a transport other than stdio and streamable HTTP".to_owned());
+    }
+    fields.retain(|name, value| ServerSpec::FILE_FIELDS.contains(&&**name) && !value.is_null());
+    let spec: ServerSpec = serde_path_to_error::deserialize(Value::Object(fields))
+        .map_err(|error| format!("has a wrong {error}"))?;
+    spec.check()?;
+    Ok(Some(spec))
+}
+
+fn cause(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let text = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    if error.is_data() { text.to_owned() } else { format!("this is not valid JSON: {text}") }
+}
