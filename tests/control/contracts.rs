@@ -133,12 +133,6 @@ async fn l7_only_a_named_actor_reconciles() {
     api.task_reaches(&task, "DONE").await;
 }
 
-async fn post_gate(api: &Api, submission: &Value, status: &str) -> Reply {
-    let result =
-        json!({"name": "ci", "commit": submission["candidate"], "status": status, "output": "job 7"});
-    api.post(&format!("/v1/submissions/{}/gates", id(submission)), result).await
-}
-
 #[tokio::test]
 async fn l7_an_external_gate_takes_one_result_from_its_actor_for_the_very_commit() {
     let world = cast(vec![("Go", vec![done(), write("fix.txt", "fix")])]).await;

@@ -101,7 +101,7 @@ async fn work_runs_so_many_executions_to_their_rest_and_exits() {
     api.file(json!({"goal": "Third", "depends_on": [second["id"]]})).await;
     api.file(json!({"goal": "Asks"})).await;
     let states_after = async |most: &str| {
-        work(&world, most).await;
+        work(&world, "batch", most).await;
         columns(&api.items("/v1/tasks").await.into_iter().rev().collect(), &["status"])
     };
 
@@ -109,4 +109,28 @@ async fn work_runs_so_many_executions_to_their_rest_and_exits() {
     assert!(requests(&world, "Second").is_empty());
     assert_eq!(states_after("9").await, ["DONE", "DONE", "DONE", "WAITING"]);
     assert_eq!(repo.delivered(&api.task(&second).await, "b.txt"), "a");
+}
+
+#[tokio::test]
+async fn a_tree_and_its_dependant_are_finished_by_hosts_that_each_run_one_execution_and_vanish() {
+    let parts = json!([{"goal": "One", "title": "one"}, {"goal": "Two", "depends_on": ["one"]}]);
+    let world = cast(vec![
+        ("Whole", vec![write("0", "x"), split(parts)]),
+        ("One", vec![shell("cp 0 1")]),
+        ("Two", vec![shell("cp 1 2")]),
+        ("After", vec![shell("cp 2 3")]),
+    ])
+    .await;
+    let mut serve = world.serve("api");
+    serve.args(["--role", "api"]);
+    let (repo, daemon) = (world.repo(&[]), Daemon::start(serve, world.dir()).await);
+    let whole = daemon.api.file(json!({"goal": "Whole", "repo": repo.json(), "review": false})).await;
+    let after = json!({"goal": "After", "repo": repo.json(), "review": false, "depends_on": [whole["id"]]});
+    let after = daemon.api.file(after).await;
+
+    for host in 0..5 {
+        work(&world, &format!("host-{host}"), "1").await;
+    }
+
+    assert_eq!(repo.delivered(&daemon.api.task(&after).await, "3"), "x");
 }

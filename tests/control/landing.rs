@@ -131,3 +131,62 @@ async fn d7_a_target_that_is_checked_out_blocks_the_task_until_it_is_free() {
     daemon.api.tell(&task, "retry").await.ok();
     assert_eq!(repo.delivered(&daemon.api.task_reaches(&task, "DONE").await, "ours.txt"), "ours");
 }
+
+#[tokio::test]
+async fn d5_tasks_that_race_for_one_target_all_land_and_each_tip_was_checked() {
+    let world = World::new(FakeProvider::start(|seen| {
+        if seen.turn == 0 { write(&seen.user_texts[0], "x") } else { done() }
+    }))
+    .await;
+    let (repo, daemon) = (world.repo(&[]), world.daemon().await);
+    let api = &daemon.api;
+    repo.git(&["switch", "--quiet", "--create", "side"]);
+    let contract = json!({"delivery": "merge", "review": false, "checks": check("true")});
+    api.put(
+        "/v1/projects/default",
+        json!({"repo": {"url": repo.path, "target": "main"}, "contract": contract}),
+    )
+    .await
+    .ok();
+
+    let mut tasks =
+        futures::future::join_all(["a", "b", "c"].map(|goal| api.file(json!({"goal": goal})))).await;
+    tasks.push(api.file(json!({"goal": "d", "depends_on": [tasks[0]["id"]]})).await);
+
+    let mut checked = Vec::new();
+    for task in &tasks {
+        api.task_reaches(task, "DONE").await;
+        checked.push(text(&api.submission(task).await["gates"][0]["commit"]).to_owned());
+    }
+    assert_eq!(repo.git(&["ls-tree", "--name-only", "main"]), "a\nb\nc\nd\n");
+    let tips = repo.git(&["reflog", "--format=%H", "main"]);
+    assert!(
+        tips.lines().count() == 5
+            && tips.lines().take(4).all(|tip| checked.iter().any(|commit| commit == tip)),
+        "{tips}"
+    );
+}
+
+#[tokio::test]
+async fn d5_an_external_result_does_not_carry_over_to_a_merge() {
+    let world = cast(vec![("Go", vec![write("ours.txt", "ours")])]).await;
+    let (repo, daemon) = (world.repo(&[]), world.daemon().await);
+    let api = &daemon.api;
+    repo.git(&["switch", "--quiet", "--create", "side"]);
+    api.contract(
+        json!({"delivery": "merge", "review": false, "external_gates": [{"name": "ci", "actor": "admin"}]}),
+    )
+    .await;
+    let task = api.file(json!({"goal": "Go", "repo": {"url": repo.path, "target": "main"}})).await;
+    api.task_reaches(&task, "awaiting_gate").await;
+    let (first, theirs) = (api.submission(&task).await, push(&repo, "main", &[("theirs.txt", "theirs")]));
+
+    post_gate(api, &first, "PASSED").await.ok();
+
+    api.task_reaches(&task, "awaiting_gate").await;
+    assert_eq!(tip(&repo, "main"), theirs);
+    assert_eq!(post_gate(api, &first, "PASSED").await.problem(), (409, "wrong_commit"));
+    let merged = post_gate(api, &api.submission(&task).await, "PASSED").await.ok();
+    api.task_reaches(&task, "DONE").await;
+    assert_eq!(merged["candidate"], tip(&repo, "main"));
+}

@@ -57,10 +57,16 @@ async fn request(world: &World, goal: &str, nth: usize) -> std::sync::Arc<Seen> 
         .await
 }
 
+async fn post_gate(api: &Api, submission: &Value, status: &str) -> Reply {
+    let result =
+        json!({"name": "ci", "commit": submission["candidate"], "status": status, "output": "job 7"});
+    api.post(&format!("/v1/submissions/{}/gates", id(submission)), result).await
+}
+
 /// Runs `longhaul work` to its end.
-async fn work(world: &World, most: &str) {
+async fn work(world: &World, host: &str, most: &str) {
     let mut command = longhaul(world.dir());
-    command.args(["work", "--max-executions", most, "--config", "settings.toml", "--data-dir", "batch"]);
+    command.args(["work", "--max-executions", most, "--config", "settings.toml", "--data-dir", host]);
     command.env("LONGHAUL_DATABASE_URL", &world.database.url);
     let ended = tokio::process::Command::from(command).kill_on_drop(true).output();
     let ended = tokio::time::timeout(std::time::Duration::from_secs(60), ended).await.unwrap().unwrap();

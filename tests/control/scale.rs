@@ -93,7 +93,7 @@ async fn a_claim_reads_only_the_head_of_a_queue_of_ten_thousand() {
     let mut db = world.database.connect().await;
     let before = rows_read(&mut db).await;
 
-    work(&world, "5").await;
+    work(&world, "batch", "5").await;
 
     assert_few_rows_read(&mut db, before).await;
     assert_eq!(world.provider.requests().len(), 5);

@@ -10,7 +10,7 @@ use super::*;
 use crate::domain::rules::TaskCommand;
 
 const STEPS: usize = 250;
-const MOST_TASKS: usize = 12;
+const MOST_UNFINISHED: usize = 7;
 
 struct Walk {
     fixture: Fixture,
@@ -24,7 +24,12 @@ struct Walk {
 impl Walk {
     /// Newest first.
     async fn tasks(&self) -> Vec<Task> {
-        self.fixture.ledger.tasks(&self.fixture.admin.actor, &TaskQuery::default()).await.unwrap().items
+        self.fixture
+            .ledger
+            .tasks(&self.fixture.admin.actor, &TaskQuery { limit: Some(500), ..TaskQuery::default() })
+            .await
+            .unwrap()
+            .items
     }
 
     async fn claim(&mut self) -> Result<()> {
@@ -121,7 +126,9 @@ impl Walk {
                 ledger.append(lease, &append(lease, seq, opened)).await?;
                 release(Release::Wait).await
             }
-            6..8 if self.tasks().await.len() < MOST_TASKS => {
+            6..9 if self.tasks().await.iter().filter(|task| !task.status.is_finished()).count()
+                < MOST_UNFINISHED =>
+            {
                 let first = Subtask {
                     goal: "Part".to_owned(),
                     title: Some("first".to_owned()),
@@ -156,20 +163,20 @@ impl Walk {
     async fn step(&mut self) -> Result<()> {
         let tasks = self.tasks().await;
         let unfinished: Vec<_> = tasks.iter().filter(|task| !task.status.is_finished()).collect();
-        let (verb, roll, pick) = (self.rng.u8(..20), self.rng.u8(..10), self.rng.usize(..1000));
+        let (verb, roll, pick) = (self.rng.u8(..24), self.rng.u8(..10), self.rng.usize(..1000));
         match verb {
             _ if unfinished.len() < 3 => self.file(&tasks).await,
-            0..4 if !self.leases.is_empty() => {
+            0..7 if !self.leases.is_empty() => {
                 let lease = self.leases.remove(pick % self.leases.len());
                 self.slice(&lease, roll).await
             }
-            4..7 if !self.jobs.is_empty() => {
+            0..11 if !self.jobs.is_empty() => {
                 let job = self.jobs.remove(pick % self.jobs.len());
                 self.job(&job, roll).await
             }
-            0..8 => self.claim().await,
-            8..11 => self.fixture.ledger.follow_nudge().await.map(drop),
-            11 => self.settle().await,
+            0..12 => self.claim().await,
+            12..15 => self.fixture.ledger.follow_nudge().await.map(drop),
+            15 => self.settle().await,
             _ => {
                 let task =
                     if roll == 0 { &tasks[pick % tasks.len()] } else { unfinished[pick % unfinished.len()] };
