@@ -106,7 +106,7 @@ async fn m10_edits_and_a_restart_change_nothing_until_the_next_execution() {
 async fn c6_each_broken_file_warns_once_with_its_line_and_hides_no_other() {
     let world = World::scripted(vec![load("review"), Answer::text("Done."), Answer::text("Again.")]).await;
     let tools = "{\n  \"mcpServers\": {\n    \"old\": {\"type\": \"sse\", \"url\": \"x\"},\n    \"odd\": {\"args\": 1}\n  },\n  \
-                 \"deny\": [\"grep\",\n \"Bash(rm *)\"]\n}";
+                 \"deny\": [\"grep\",\n \"Bash(rm *)\"],\n  \"Deny\": [], \"allow\": []\n}";
     let repo = world.repo(&[
         (
             "skills/review/SKILL.md",

@@ -70,13 +70,29 @@ async fn a_server_that_dies_or_hangs_gives_an_error_and_is_restarted() {
 }
 
 #[tokio::test]
+async fn a_server_that_ends_between_calls_costs_no_call() {
+    let hold = Hold::default();
+    let world = World::scripted(vec![call("quit"), call("look").held(&hold), Answer::text("Done.")]).await;
+    configure(&world, "variables = ['EXTRA']", "");
+    let daemon = daemon_with(&world, "EXTRA", "quit").await;
+    let execution = daemon.api.say("Work", None).await;
+    until("the server has ended", async || log(&world).contains("gone").then_some(())).await;
+
+    hold.release();
+    daemon.api.execution_reaches(&execution, "DONE").await;
+
+    assert!(results(&world)[1].starts_with("in /"), "{:?}", results(&world));
+    assert_eq!(log(&world), "start\ngone\nstart\n");
+}
+
+#[tokio::test]
 async fn servers_that_cannot_start_are_named_with_the_cause_and_the_run_goes_on() {
     let world = World::scripted(vec![Answer::text("Done.")]).await;
     let servers = json!({"mcpServers": {
         "absent": {"command": "no-such-program"},
         "angry": {"command": "sh", "args": ["-c", "echo 'Set API_KEY first.' >&2; exit 1"]},
         "curious": {"command": "echo", "args": ["${LONGHAUL_ADMIN_TOKEN}"]},
-        "mute": {"command": "sleep", "args": ["600"]},
+        "mute": {"command": "sh", "args": ["-c", "echo start >> ../log; sleep 600"]},
         "off": {"command": "false", "disabled": true},
     }});
     put(world.dir(), &[("agent/tools.json", &servers.to_string())]);
@@ -86,6 +102,8 @@ async fn servers_that_cannot_start_are_named_with_the_cause_and_the_run_goes_on(
     let execution = run(&daemon, json!({})).await;
 
     insta::assert_snapshot!(notices(&daemon, &execution).await.join("\n"));
+    assert_eq!(notices(&daemon, &run(&daemon, json!({})).await).await, notices(&daemon, &execution).await);
+    assert_eq!(log(&world), "start\n");
 }
 
 #[tokio::test]

@@ -70,3 +70,25 @@ async fn an_endpoint_gets_its_headers_and_is_used_across_its_restarts_and_faults
 
     insta::assert_snapshot!([results(&world), notices(&daemon, &execution).await].concat().join("\n-----\n"));
 }
+
+#[tokio::test]
+async fn an_endpoint_that_has_no_handshake_is_discovered() {
+    let endpoint = async |Json(request): Json<Value>| {
+        let mut result = match text(&request["method"]) {
+            "server/discover" => json!({"capabilities": {"tools": {}}, "supportedVersions": ["2026-07-28"]}),
+            "tools/list" => json!({"tools": [{"name": "sum", "inputSchema": {"type": "object"}}]}),
+            "tools/call" => json!({"content": [], "structuredContent": {"sum": 5}}),
+            _ => return StatusCode::BAD_REQUEST.into_response(),
+        };
+        (result["resultType"], result["ttlMs"], result["cacheScope"]) =
+            ("complete".into(), 0.into(), "private".into());
+        Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).into_response()
+    };
+    let (url, _server) = serve(Router::new().route("/", post(endpoint))).await;
+    let world = World::scripted(vec![Answer::call("mcp__new__sum", json!({})), Answer::text("Done.")]).await;
+    let daemon = world.configure(&format!("mcp.servers.new.url = '{url}'")).daemon().await;
+
+    run(&daemon, json!({})).await;
+
+    assert_eq!(results(&world), [r#"{"sum":5}"#]);
+}

@@ -65,3 +65,20 @@ async fn serve(router: Router) -> (String, AbortOnDropHandle<()>) {
     let url = format!("http://{}", listener.local_addr().unwrap());
     (url, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, router).await.unwrap() })))
 }
+
+#[tokio::test]
+async fn settings_that_could_not_work_stop_the_daemon_with_the_cause() {
+    let world = World::scripted(vec![]).await;
+    let cases = [
+        ("handlers = [{ name = 'h' }]", "agents.default.handlers: h needs either `command` or `url`"),
+        ("context_sources = [{ name = 'c', url = 'u', tools = [] }]", "c is no handler"),
+        ("mcp.servers.s.args = []", "the server s needs either `command` or `url`"),
+        ("tool_rules.deny = ['shell(rm *)']", "would never match"),
+        ("files.sources = [{ git = 'https://me:key@localhost/r' }]", "git: must not hold credentials"),
+    ];
+    for (settings, cause) in cases {
+        let output = world.configure(settings).serve("host-a").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && said.contains(cause), "{said}");
+    }
+}

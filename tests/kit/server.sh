@@ -20,6 +20,7 @@ while read -r line; do
     *'"name":"look"'*) say "in $PWD with ${WORD:-no word} and ${LONGHAUL_ADMIN_TOKEN:-no token}" ;;
     *'"name":"docs.create"'*) say created ;;
     *'"name":"touch"'*) echo touched >> touched.txt && say touched ;;
+    *'"name":"quit"'*) say bye && exec >&- && note gone && exit ;;
     *'"name":"die"'*) exit 1 ;;
     *'"name":"hang"'*)
         note hang

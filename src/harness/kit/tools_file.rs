@@ -12,6 +12,9 @@ use crate::{
     tool::mcp::ServerSpec,
 };
 
+/// With those that editors add.
+const KEYS: [&str; 6] = ["mcpServers", "servers", "allow", "deny", "$schema", "inputs"];
+
 #[derive(Default)]
 pub(super) struct ToolsFile {
     /// By name, each with its line.
@@ -43,6 +46,12 @@ impl ToolsFile {
             serde_json::from_str(text).map_err(|error| Flaw::at(error.line(), cause(&error)))?;
         let line_of =
             |part: &RawValue| line_after(&text[..part.get().as_ptr().addr() - text.as_ptr().addr()]);
+        // A misspelt `deny` would otherwise deny nothing, in silence.
+        let all: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+        for (key, value) in all.iter().filter(|(key, _)| !KEYS.contains(&key.as_str())) {
+            let message = format!("{key:?} is none of `mcpServers`, `allow` and `deny`");
+            file.flaws.push(Flaw::at(line_of(value), message));
+        }
         for (name, entry) in fields.servers.unwrap_or_default() {
             match server(entry) {
                 Ok(spec) => file.servers.extend(spec.map(|spec| (name, line_of(entry), spec))),
@@ -64,8 +73,10 @@ impl ToolsFile {
             }
             patterns
         };
-        let allow = fields.allow.map(&mut patterns);
+        // Templates come with an empty list, which is not meant to take every tool away.
+        let allow = fields.allow.filter(|allow| !allow.is_empty()).map(&mut patterns);
         file.rules = ToolRules { allow, deny: patterns(fields.deny.unwrap_or_default()) };
+        file.flaws.sort_by_key(|flaw| flaw.line);
         Ok(file)
     }
 }

@@ -22,6 +22,9 @@ use crate::{
     tool::ToolOutput,
 };
 
+/// For this long, new executions go on without such a server, rather than each wait for it.
+const REST_AFTER_HUNG_START: Duration = Duration::from_mins(5);
+
 /// Where a server's command runs.
 pub(crate) enum Site {
     /// In this folder of the daemon's host.
@@ -47,7 +50,7 @@ pub(crate) struct Server {
 enum State {
     Down,
     Up(Arc<Connection>),
-    FailedToStart { at: Instant, cause: String },
+    FailedToStart { at: Instant, cause: String, has_hung: bool },
 }
 
 enum Failure {
@@ -64,6 +67,11 @@ impl Server {
 
     /// Its tools, by name, each with why it cannot be offered if it cannot.
     pub(crate) async fn tools(&self, trusts_hints: bool) -> Result<Vec<Result<ListedTool, String>>, String> {
+        if let State::FailedToStart { at, cause, has_hung: true } = &*self.state.lock().await
+            && at.elapsed() < REST_AFTER_HUNG_START
+        {
+            return Err(cause.clone());
+        }
         let list = async |connection: Arc<Connection>| {
             self.ask(&connection, self.timeouts.start, connection.service.list_all_tools()).await
         };
@@ -111,14 +119,15 @@ impl Server {
                 return Ok(connection.clone());
             }
             // Those who queued behind a start share its failure, rather than each wait for another.
-            State::FailedToStart { at, cause } if *at > asked => return Err(cause.clone()),
+            State::FailedToStart { at, cause, .. } if *at > asked => return Err(cause.clone()),
             State::Down | State::Up(_) | State::FailedToStart { .. } => *state = State::Down,
         }
         let opened = timeout(self.timeouts.start, Connection::open(&self.endpoint, &self.site)).await;
+        let has_hung = opened.is_err();
         let opened = opened.unwrap_or_else(|_| Err(no_answer_in(self.timeouts.start))).map(Arc::new);
         *state = match opened.clone() {
             Ok(connection) => State::Up(connection),
-            Err(cause) => State::FailedToStart { at: Instant::now(), cause },
+            Err(cause) => State::FailedToStart { at: Instant::now(), cause, has_hung },
         };
         opened
     }
