@@ -70,10 +70,10 @@ struct Unflagged {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     // The shim closes every inherited file, so nothing may be set up before it.
-    if let [verb, dir] = std::env::args_os().skip(1).collect::<Vec<_>>().as_slice()
-        && verb == "__shim"
-    {
-        return sandbox::run_shim(dir.as_ref());
+    match std::env::args_os().skip(1).collect::<Vec<_>>().as_slice() {
+        [verb, dir] if verb == "__shim" => return sandbox::run_shim(dir.as_ref()),
+        [verb, role] if verb == "__contained" => return sandbox::run_contained(role),
+        _ => {}
     }
     let Arguments { command, json, location } = match Arguments::try_parse() {
         Ok(arguments) => arguments,

@@ -11,6 +11,7 @@ mod forks;
 mod kit;
 mod knowledge;
 mod layout;
+mod sandboxes;
 mod serve;
 mod steering;
 mod streams;

@@ -1,4 +1,5 @@
-//! Examines all that a daemon on this machine would need. It calls no model and changes nothing.
+//! Examines all that a daemon on this machine would need. It calls no model, and changes nothing but
+//! for pulling a sandbox image that is missing.
 
 use std::{
     fmt::Display,
@@ -13,7 +14,9 @@ use secrecy::SecretString;
 use sqlx::{Connection, PgConnection};
 use tokio::{process::Command, task::spawn_blocking, time::timeout};
 
-use super::{USUAL_ADDRESS, agents::Roster, database, postgres};
+use uuid::Uuid;
+
+use super::{USUAL_ADDRESS, agents::Roster, database, folder, postgres};
 use crate::{
     api::Catalog,
     cli::doctor::{Finding, Health},
@@ -21,7 +24,7 @@ use crate::{
     config::{self, DaemonRole, Settings},
     domain::DEFAULT_AGENT,
     model::{Provider, SetupError},
-    sandbox::{Commands, SandboxKind, SandboxSettings, Sandboxes},
+    sandbox::{Commands, Containers, SandboxKind, SandboxSettings, Sandboxes},
 };
 
 const OLDEST_GIT: (u32, u32) = (2, 39);
@@ -66,7 +69,7 @@ pub(crate) async fn examine(settings: Result<Settings>) -> Vec<Finding> {
     if settings.role != DaemonRole::Api {
         let roster = Roster::new(&settings);
         for (name, agent) in roster.agents() {
-            findings.push(sandbox(name, &agent.sandbox).await);
+            findings.push(sandbox(name, &agent.sandbox, &settings).await);
         }
         findings.extend(spawn_blocking(move || models(&roster)).await.unwrap_or_default());
     }
@@ -181,21 +184,42 @@ fn data_folder(dir: &Path, is_embedded: bool) -> Finding {
 
 /// Runs a command in a sandbox with these settings, away from any data folder.
 pub(crate) async fn try_sandbox(settings: &SandboxSettings) -> Result<()> {
-    let scratch = spawn_blocking(tempfile::tempdir).await?.context("cannot make a temporary folder")?;
-    let commands = Commands::new(scratch.path().join("commands"), std::env::current_exe()?);
-    Ok(Sandboxes::new(commands, Vec::new()).probe(settings).await?)
+    probe(settings, std::env::temp_dir(), Vec::new()).await
 }
 
-async fn sandbox(agent: &str, settings: &SandboxSettings) -> Finding {
-    match (try_sandbox(settings).await, settings.kind) {
-        (Err(error), _) => found("sandbox", Health::Broken, format_args!("agent {agent}: {error:#}"), ""),
-        (Ok(()), SandboxKind::Host) => found(
+async fn probe(settings: &SandboxSettings, parent: PathBuf, hidden: Vec<PathBuf>) -> Result<()> {
+    let scratch =
+        spawn_blocking(|| tempfile::tempdir_in(parent)).await?.context("cannot make a temporary folder")?;
+    let commands = Commands::new(scratch.path().join("commands"), std::env::current_exe()?);
+    let containers = Containers::new(scratch.path().join("docker"), Uuid::nil(), commands.clone());
+    Ok(Sandboxes::new(commands, containers, hidden).probe(settings).await?)
+}
+
+async fn sandbox(agent: &str, sandbox: &SandboxSettings, settings: &Settings) -> Finding {
+    let kinds = [sandbox.kind, sandbox.for_checks().kind];
+    // Docker must be able to mount the data folder, and a container's /tmp it cannot.
+    let DataDir(dir) = settings.data_dir();
+    let is_usable = kinds.contains(&SandboxKind::Docker) && access(&dir, AccessFlags::W_OK).is_ok();
+    let parent = if is_usable { dir } else { std::env::temp_dir() };
+    let say = |what: &str| format!("agent {agent}: {what}");
+    match probe(sandbox, parent, folder::hidden(settings)).await {
+        Err(error) => found("sandbox", Health::Broken, say(&format!("{error:#}")), ""),
+        Ok(()) if kinds.contains(&SandboxKind::Host) => found(
             "sandbox",
             Health::Warning,
-            format_args!("agent {agent}: `host` confines nothing, so the agent could approve its own work"),
+            say("`host` confines nothing, so the agent could approve its own work"),
             "Use sandbox = { kind = \"local\" } unless this machine is disposable.",
         ),
-        (Ok(()), _) => fine("sandbox", format_args!("agent {agent}: a trial command ran")),
+        Ok(()) if kinds == [SandboxKind::Store; 2] => found(
+            "sandbox",
+            Health::Warning,
+            say("`store` runs no commands, so a task with checks would be BLOCKED"),
+            "If its tasks have checks, add checks = \"local\" or checks = \"docker\" to its sandbox.",
+        ),
+        Ok(()) if kinds.contains(&SandboxKind::Docker) => {
+            fine("sandbox", say(&format!("a trial command ran in the image {}", sandbox.image)))
+        }
+        Ok(()) => fine("sandbox", say("a trial command ran")),
     }
 }
 

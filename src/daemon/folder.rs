@@ -28,9 +28,14 @@ pub(super) fn open_host(settings: &Settings) -> Result<Host> {
     // This names the running program even after an upgrade has replaced its file.
     let running = PathBuf::from("/proc/self/exe");
     let shim = if running.exists() { running } else { std::env::current_exe()? };
-    let hidden = [dir.clone()].into_iter().chain(settings.file.clone()).collect();
-    Host::open(dir.join("host"), shim, hidden)
+
+    Host::open(dir.join("host"), shim, hidden(settings))
         .with_context(|| format!("cannot use the data folder {}", dir.display()))
+}
+
+/// What no sandbox may see.
+pub(super) fn hidden(settings: &Settings) -> Vec<PathBuf> {
+    [settings.data_dir().0].into_iter().chain(settings.file.clone()).collect()
 }
 
 /// From the environment, or else from the folder, where it is generated once.

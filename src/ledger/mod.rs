@@ -16,6 +16,7 @@ mod authors;
 mod budgets;
 mod claims;
 mod codec;
+mod containers;
 mod decisions;
 mod delegation;
 mod delivery;
@@ -70,6 +71,7 @@ pub(crate) use self::{
     append::Append,
     authors::Holder,
     claims::{Assignment, ModelLimits, Taking},
+    containers::{ContainerFate, ContainerUse},
     delivery::{Destination, MovedBranch},
     gates::GateResult,
     hints::{Hints, Live, Topic},

@@ -3,19 +3,13 @@
 use std::{
     collections::BTreeSet,
     fs,
-    io::{self, ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use super::{
-    Place, SandboxError, SandboxSettings, WORKSPACE,
-    environment::{Environment, Variables},
-    toolchains,
+    Place, SandboxError, SandboxSettings, WORKSPACE, environment::Environment, home::CACHE, toolchains,
 };
-
-/// Where a command sees the cache folder, which is also its home.
-const CACHE: &str = "/cache";
 
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
@@ -29,23 +23,13 @@ const ISOLATION: &str = "
     --unshare-user-try --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try
     --cap-drop ALL --die-with-parent --new-session";
 
-/// Variables for tools that would not follow `HOME` into the cache.
-const CACHE_VARIABLES: [(&str, &str); 4] = [
-    ("HOME", CACHE),
-    ("CARGO_HOME", "/cache/.cargo"),
-    ("GRADLE_USER_HOME", "/cache/.gradle"),
-    ("MAVEN_OPTS", "-Dmaven.repo.local=/cache/.m2/repository"),
-];
-
-const GIT_IDENTITY: &str = "[user]\n\tname = longhaul\n\temail = agent@longhaul.invalid\n";
-
 /// Says that bubblewrap cannot run because of `cause`, and what to do.
 pub(super) fn unavailable(cause: &str) -> SandboxError {
     SandboxError::Unavailable(format!(
         "the local sandbox cannot run: {cause}\n\
          It needs bubblewrap: `sudo apt install bubblewrap` (the package has that name for dnf, pacman and apk too).\n\
          It also needs user namespaces, which containers and AppArmor often forbid.\n\
-         The other kind is `sandbox = {{ kind = \"host\" }}`, which confines nothing."
+         Other kinds are `sandbox = {{ kind = \"docker\" }}`, and `{{ kind = \"host\" }}`, which confines nothing."
     ))
 }
 
@@ -105,21 +89,6 @@ pub(super) fn wrapper(
     }
     view.add(["--remount-ro", "/", "--chdir", WORKSPACE, "--"]);
     Ok(view.arguments)
-}
-
-/// Makes the cache folder a home that git can commit from, and returns the variables that lead to it.
-pub(super) fn furnish_home(cache: &Path) -> io::Result<Variables> {
-    let git_config = cache.join(".gitconfig");
-    // Commands write here, so nothing that is already there is opened or followed.
-    if git_config.symlink_metadata().is_err() {
-        let mut draft = tempfile::NamedTempFile::new_in(cache)?;
-        draft.write_all(GIT_IDENTITY.as_bytes())?;
-        match draft.persist_noclobber(git_config) {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => return Err(failure.error),
-            _ => {}
-        }
-    }
-    Ok(CACHE_VARIABLES.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
 }
 
 struct View {

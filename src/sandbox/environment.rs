@@ -8,15 +8,17 @@ use std::{
 
 pub(super) type Variables = BTreeMap<String, String>;
 
-/// Passed in any case of letters, as proxy and npm settings are written both ways. `LC_*` passes too.
+/// Passed in any case of letters, as proxy and npm settings are written both ways.
 const PASSED: &str = "
-    PATH LANG LANGUAGE TZ USER LOGNAME
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
+    TZ HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST PIP_DEFAULT_TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK
     UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL UV_NATIVE_TLS CONDA_CHANNEL_ALIAS
     NPM_CONFIG_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY
-    GOPROXY GOSUMDB GONOSUMDB GONOPROXY GOPRIVATE CARGO_HTTP_PROXY CARGO_NET_OFFLINE
-    RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL PYENV_VERSION RBENV_VERSION";
+    GOPROXY GOSUMDB GONOSUMDB GONOPROXY GOPRIVATE CARGO_HTTP_PROXY CARGO_NET_OFFLINE";
+
+/// These, and `LC_*`, speak of what is installed on this host, and would be wrong in an image.
+const OF_THIS_HOST: &str =
+    "PATH LANG LANGUAGE USER LOGNAME RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL PYENV_VERSION RBENV_VERSION";
 
 /// Passed too, and of use only if the command can read the path that they name.
 const NAMING_PATHS: &str = "
@@ -49,18 +51,29 @@ impl Environment {
         Self(text.flatten().collect())
     }
 
-    /// What every command gets, with the variables named in `extra`.
+    /// What a command among this host's programs gets, with the variables named in `extra`.
     pub(super) fn passed(&self, extra: &[String]) -> Variables {
-        let allowed = |name: &String| {
-            name.starts_with("LC_")
-                || lists(PASSED, name)
-                || lists(NAMING_PATHS, name)
-                || extra.contains(name)
-        };
-        let fixed = UNATTENDED.into_iter().chain([("PATH", DEFAULT_PATH)]);
-        let inherited = self.0.iter().filter(|(name, _)| allowed(name));
+        let is_local =
+            |name: &str| name.starts_with("LC_") || lists(OF_THIS_HOST, name) || lists(NAMING_PATHS, name);
+        let mut variables = self.passed_to_an_image(extra);
+        variables.extend(self.0.clone().into_iter().filter(|(name, _)| is_local(name)));
+        variables.entry("PATH".to_owned()).or_insert_with(|| DEFAULT_PATH.to_owned());
+        variables
+    }
+
+    /// What every command gets, with the variables named in `extra`.
+    pub(super) fn passed_to_an_image(&self, extra: &[String]) -> Variables {
+        let inherited = self.0.iter().filter(|(name, _)| lists(PASSED, name) || extra.contains(name));
         let inherited = inherited.map(|(name, value)| (name.as_str(), value.as_str()));
-        fixed.chain(inherited).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+        UNATTENDED
+            .into_iter()
+            .chain(inherited)
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect()
+    }
+
+    pub(super) fn shell(&self) -> PathBuf {
+        self.program("bash").unwrap_or_else(|| "/bin/sh".into())
     }
 
     /// The certificates and package folders that passed variables name.

@@ -1,5 +1,9 @@
 //! A real sandbox in a temporary folder, for tests.
 
+#[allow(dead_code, reason = "the integration tests use the rest")]
+#[path = "../../tests/support/docker.rs"]
+pub(crate) mod engine;
+
 use std::{
     env,
     fs::{self, File},
@@ -13,7 +17,6 @@ use uuid::Uuid;
 
 use super::*;
 
-pub(crate) const KINDS: [SandboxKind; 2] = [SandboxKind::Local, SandboxKind::Host];
 /// Only a failing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// Begins a script whose processes [`Fixture::processes_remain`] can see: they all inherit a lock.
@@ -44,7 +47,18 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     tokio::time::timeout(PATIENCE, polling).await.expect("the condition never held");
 }
 
+/// Removes a fixture's containers.
+struct Sweeper(Uuid);
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        engine::remove_containers_of(&self.0.to_string());
+    }
+}
+
 pub(crate) struct Fixture {
+    sweeper: Option<Sweeper>,
+    host: Uuid,
     pub(crate) root: TempDir,
     pub(crate) commands: Commands,
     pub(crate) sandboxes: Sandboxes,
@@ -57,6 +71,27 @@ impl Fixture {
         Self::within(&env::temp_dir(), kind)
     }
 
+    /// None on a machine without Docker.
+    pub(crate) fn docker() -> Option<Self> {
+        let mut fixture = Self::new(SandboxKind::Docker);
+        fixture.settings.image = engine::stand_in("debian")?;
+        fixture.sweeper = Some(Sweeper(fixture.host));
+        Some(fixture)
+    }
+
+    /// The kinds whose commands are processes of this host.
+    pub(crate) fn native() -> impl Iterator<Item = Self> {
+        [SandboxKind::Local, SandboxKind::Host].into_iter().map(Self::new)
+    }
+
+    pub(crate) fn with_commands() -> impl Iterator<Item = Self> {
+        Self::native().chain(Self::docker())
+    }
+
+    pub(crate) fn of_every_kind() -> impl Iterator<Item = Self> {
+        Self::with_commands().chain([Self::new(SandboxKind::Store)])
+    }
+
     /// The data folder, which is hidden and holds the workspace, is `data` in a new folder in `parent`.
     pub(crate) fn within(parent: &Path, kind: SandboxKind) -> Self {
         let root = TempDir::new_in(parent).unwrap();
@@ -64,8 +99,19 @@ impl Fixture {
         let place = Place { files: data.join("files"), cache: data.join("cache"), owner: Uuid::new_v4() };
         fs::create_dir_all(&place.files).unwrap();
         let commands = Commands::new(data.join("commands"), shim());
-        let sandboxes = Sandboxes::new(commands.clone(), vec![data, root.path().join("longhaul.toml")]);
-        Self { root, commands, sandboxes, settings: SandboxSettings { kind, ..Default::default() }, place }
+        let host = Uuid::new_v4();
+        let containers = Containers::new(data.join("docker"), host, commands.clone());
+        let sandboxes =
+            Sandboxes::new(commands.clone(), containers, vec![data, root.path().join("longhaul.toml")]);
+        Self {
+            sweeper: None,
+            host,
+            root,
+            commands,
+            sandboxes,
+            settings: SandboxSettings { kind, ..Default::default() },
+            place,
+        }
     }
 
     pub(crate) fn sandbox(&self) -> Arc<dyn Sandbox> {

@@ -2,12 +2,16 @@
 
 mod bubblewrap;
 mod commands;
+mod docker;
 mod environment;
 mod files;
 #[cfg(test)]
 pub(crate) mod fixture;
-mod native;
+mod home;
+mod launch;
+mod open;
 mod output;
+mod ownership;
 mod processes;
 mod record;
 mod settings;
@@ -27,7 +31,8 @@ use uuid::Uuid;
 pub(crate) use self::{
     bubblewrap::tool_folders,
     commands::{CommandRecord, Commands},
-    native::{Place, Sandboxes},
+    docker::{Container, Containers, run_contained},
+    open::{Place, Sandboxes},
     settings::{SandboxKind, SandboxSettings},
     shim::run_shim,
     stdio::{Pipes, Program},

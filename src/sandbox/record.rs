@@ -52,7 +52,7 @@ pub(super) struct Origin {
 pub(super) struct Started {
     pub(super) origin: Origin,
     pub(super) at: DateTime<Utc>,
-    /// The shim's session, if there was a shim.
+    /// The shim's session, if there was a shim and it is not in a container.
     pub(super) session: Option<i32>,
 }
 
@@ -82,14 +82,14 @@ pub(super) struct Record(pub(super) PathBuf);
 
 impl Record {
     /// Makes the record for this process to run its command, unless there is one.
-    pub(super) fn claim(&self, origin: Origin) -> io::Result<Option<Claim>> {
+    pub(super) fn claim(&self, origin: Origin, session: Option<i32>) -> io::Result<Option<Claim>> {
         let draft = scratch(self.parent())?;
         let fifo = |name| {
             let path = draft.path().join(name);
             mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR)?;
             File::options().read(true).write(true).open(path)
         };
-        let session = Some(nix::unistd::getpid().as_raw());
+
         let (lock, output) = fill(draft.path(), &Started { origin, at: Utc::now(), session })?;
         lock.lock()?;
         let claim = Claim { _lock: lock, _alive: fifo(ALIVE)?, cancel: fifo(CANCEL)?, output };

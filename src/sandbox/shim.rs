@@ -2,7 +2,7 @@
 //!
 //! It reads a [`Launch`] from stdin, so a starter that dies halfway starts nothing, and the command's
 //! environment is never on disk. It closes stderr once the command runs; what it writes there is the
-//! reason why the command could not.
+//! reason why the command could not. Docker does not pass on that closing, so it also prints [`READY`].
 
 use std::{
     collections::BTreeMap,
@@ -31,12 +31,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CommandEnd, CommandState,
+    docker::Guest,
     processes::{COMMAND_VARIABLE, signal_descendants},
     record::{Claim, Origin, Record, Status},
 };
 
 /// The shim's exit code when the sandbox could not be set up.
 pub(super) const UNAVAILABLE: u8 = 69;
+pub(super) const READY: &[u8] = b"\x06";
 
 /// From TERM to KILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -50,6 +52,8 @@ const KILL_PATIENCE: Duration = Duration::from_secs(10);
 /// and so the sandbox, alive while its children handle TERM. The script is not an argument, where
 /// `ps` would show it and the command's own `pkill -f` would match it.
 const PRELUDE: &str = r#"printf . >&0 || exit; exec </dev/null; trap 'wait; exit 143' TERM; eval "unset LONGHAUL_SCRIPT; $LONGHAUL_SCRIPT""#;
+/// When a container runs out of memory, the kernel is to pick the command and not its shim.
+const FIRST_TO_GO: &str = "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; ";
 const SCRIPT_VARIABLE: &str = "LONGHAUL_SCRIPT";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,6 +61,8 @@ pub(super) struct Launch {
     pub(super) origin: Origin,
     /// A program, with its arguments, that runs the shell and takes everything with it when it dies.
     pub(super) wrapper: Vec<PathBuf>,
+    /// Set when the shim is in a container. It then finds `shell` itself.
+    pub(super) guest: Option<Guest>,
     pub(super) shell: PathBuf,
     pub(super) script: String,
     pub(super) variables: BTreeMap<String, String>,
@@ -84,8 +90,12 @@ pub(crate) fn run_shim(dir: &Path) -> ExitCode {
 
 fn run(record: &Record) -> Result<(), ShimError> {
     detach()?;
-    let launch: Launch = serde_json::from_reader(io::stdin().lock()).map_err(io::Error::from)?;
-    let Some(mut claim) = record.claim(launch.origin.clone())? else { return Ok(()) };
+    let mut launch: Launch = serde_json::from_reader(io::stdin().lock()).map_err(io::Error::from)?;
+    let mut session = Some(unistd::getpid().as_raw());
+    if let Some(guest) = launch.guest {
+        (launch.shell, session) = (guest.enter(&mut launch.variables)?, None);
+    }
+    let Some(mut claim) = record.claim(launch.origin.clone(), session)? else { return Ok(()) };
     let mut supervisor = match Supervisor::spawn(&launch, record) {
         Ok(supervisor) => supervisor,
         Err(error) => return withdraw(record, error),
@@ -115,7 +125,10 @@ fn withdraw(record: &Record, cause: ShimError) -> Result<(), ShimError> {
 
 /// Leaves the daemon's session, and lets go of the descriptors that it failed to mark close-on-exec.
 fn detach() -> io::Result<()> {
-    unistd::setsid()?;
+    // Docker has done this already.
+    if unistd::getsid(None)? != unistd::getpid() {
+        unistd::setsid()?;
+    }
     prctl::set_child_subreaper(true)?;
     let number = |entry: io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
     let open: Vec<i32> = fs::read_dir("/proc/self/fd")?.filter_map(number).collect();
@@ -146,14 +159,22 @@ impl Supervisor {
         let (output, output_writer) = pipe()?;
         let (readiness, readiness_writer) = pipe()?;
         let program = launch.wrapper.first().unwrap_or(&launch.shell);
-        let spawned = process::Command::new(program)
-            .args(launch.wrapper.iter().chain([&launch.shell]).skip(1))
-            .args(["-c", PRELUDE])
+        let mut command = process::Command::new(program);
+        command.args(launch.wrapper.iter().chain([&launch.shell]).skip(1)).arg("-c");
+        match launch.guest {
+            Some(guest) => {
+                Guest::share(&output_writer);
+                guest.run_as(command.arg([FIRST_TO_GO, PRELUDE].concat()));
+            }
+            None => {
+                command.arg(PRELUDE).current_dir(&launch.origin.workspace);
+            }
+        }
+        let spawned = command
             .env_clear()
             .envs(&launch.variables)
             .env(SCRIPT_VARIABLE, &launch.script)
             .env(COMMAND_VARIABLE, record.0.file_name().unwrap_or_default())
-            .current_dir(&launch.origin.workspace)
             // The command's `kill 0` must not reach the shim.
             .process_group(0)
             .stdin(readiness_writer)
@@ -185,6 +206,8 @@ impl Supervisor {
             claim.output.append(read_available(&mut self.output, &mut buffer)?);
             if !read_available(&mut self.readiness, &mut buffer)?.is_empty() {
                 (self.ready, self.readiness) = (true, None);
+                // The starter may be dead.
+                let _ = unistd::write(io::stdout(), READY);
                 unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
             }
             let now = Instant::now();

@@ -11,6 +11,9 @@ use tokio::{
     process::{Child, Command},
 };
 
+/// A shell's arguments for running the words after them, so that it is the sandbox's `PATH` that counts.
+pub(super) const EXEC: [&str; 3] = ["-c", r#"exec "$@""#, "longhaul"];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Program {
     /// The program, which is looked for on the sandbox's `PATH`, and its arguments.

@@ -45,23 +45,28 @@ impl Default for ToolSettings {
     }
 }
 
-/// The file, shell and process tools, in a fixed order.
+/// The file tools and, where there is a shell, the shell and process tools, in a fixed order.
 pub(crate) fn workspace_tools(
     sandbox: Arc<dyn Sandbox>,
-    shell_effect: Effect,
+    shell_effect: Option<Effect>,
     settings: &ToolSettings,
 ) -> Vec<Arc<dyn Tool>> {
     let (settings, output_bytes) = (settings.clone(), settings.output_bytes);
-    vec![
+    let mut tools = vec![
         repeatable::<ReadFile>(&sandbox, output_bytes),
         repeatable::<WriteFile>(&sandbox, output_bytes),
         repeatable::<EditFile>(&sandbox, output_bytes),
         repeatable::<ListFiles>(&sandbox, output_bytes),
         repeatable::<Grep>(&sandbox, output_bytes),
-        Arc::new(Shell { sandbox: sandbox.clone(), effect: shell_effect, settings }),
-        repeatable::<ProcessOutput>(&sandbox, output_bytes),
-        repeatable::<ProcessStop>(&sandbox, output_bytes),
-    ]
+    ];
+    if let Some(effect) = shell_effect {
+        tools.extend([
+            Arc::new(Shell { sandbox: sandbox.clone(), effect, settings }),
+            repeatable::<ProcessOutput>(&sandbox, output_bytes),
+            repeatable::<ProcessStop>(&sandbox, output_bytes),
+        ]);
+    }
+    tools
 }
 
 /// The tool that describes a background process.

@@ -29,7 +29,7 @@ pub(super) async fn run(
 }
 
 async fn run_gates(Workshop { ledger, host, agents, .. }: &Workshop, job: &Job) -> Result<(), Halt> {
-    let settings = agents.sandbox(&job.agent).map_err(Halt::Failed)?;
+    let settings = agents.sandbox(&job.agent).map_err(Halt::Failed)?.for_checks();
     let mut run = persist(|| ledger.gate_run(&job.lease)).await?;
     let files = match host.workspaces.existing_checkout(run.id) {
         Some(files) => files,

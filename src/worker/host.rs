@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::{
     domain::{HostId, ProjectId, WorkerId},
-    sandbox::{Commands, Sandboxes},
+    sandbox::{Commands, Containers, Sandboxes},
     workspace::Workspaces,
 };
 
@@ -18,6 +18,7 @@ pub(crate) struct Host {
     pub(super) id: HostId,
     pub(super) name: String,
     pub(super) commands: Commands,
+    pub(super) containers: Containers,
     pub(crate) sandboxes: Sandboxes,
     pub(super) workspaces: Workspaces,
     dir: PathBuf,
@@ -41,11 +42,14 @@ impl Host {
     pub(crate) fn open(dir: PathBuf, shim: PathBuf, hidden: Vec<PathBuf>) -> io::Result<Self> {
         fs::create_dir_all(dir.join("workers"))?;
         let commands = Commands::new(dir.join("commands"), shim);
+        let id = identity(&dir)?;
+        let containers = Containers::new(dir.join("docker"), id.0, commands.clone());
         Ok(Self {
-            id: identity(&dir)?,
+            id,
             name: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
-            sandboxes: Sandboxes::new(commands.clone(), hidden),
+            sandboxes: Sandboxes::new(commands.clone(), containers.clone(), hidden),
             commands,
+            containers,
             workspaces: Workspaces::new(dir.join("workspaces")),
             dir,
         })

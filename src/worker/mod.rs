@@ -7,12 +7,14 @@
 //! | `batch` | Instead of `claim`: takes a set number of executions, and ends when they rest |
 //! | `schedule` | Acts on deadlines, and carries one task's change to its relatives |
 //! | `commands` | Collects and stops this host's commands when no slice is there to |
+//! | `containers` | Stops and removes the sandbox containers that no work needs |
 //! | `cleanup` | Removes this host's folders once they are spare |
 
 mod batch;
 mod claim;
 mod cleanup;
 mod commands;
+mod containers;
 mod delivery;
 mod files;
 mod gates;
@@ -39,6 +41,8 @@ use crate::{
     sandbox::SandboxSettings,
     tool::ToolSettings,
 };
+
+const LAST_ROUND: Duration = Duration::from_secs(5);
 
 /// The agents that the settings describe.
 pub(crate) trait Agents: ModelLimits {
@@ -146,6 +150,7 @@ pub(crate) async fn run(workshop: Workshop, batch: Option<usize>, drain: Cancell
         // A batch schedules in its own loop, so that it cannot end while a nudge is being acted on.
         () = schedule::keep_scheduling(ledger, settings.poll), if batch.is_none() => {}
         () = commands::keep_tending(ledger, host, settings.host_grace) => {}
+        () = containers::keep_reconciling(ledger, host, settings.host_grace) => {}
         () = cleanup::keep_cleaning(ledger, host, settings.keep_idle_files) => {}
     }
     let worker = standing.borrow().worker.clone();
@@ -154,4 +159,6 @@ pub(crate) async fn run(workshop: Workshop, batch: Option<usize>, drain: Cancell
     {
         tracing::warn!(%error, "could not sign off; another worker will take over");
     }
+    // No daemon may come after this one to do it.
+    let _ = tokio::time::timeout(LAST_ROUND, containers::reconcile(ledger, host, settings.host_grace)).await;
 }

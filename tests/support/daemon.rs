@@ -23,7 +23,7 @@ pub fn longhaul(home: &Path) -> Command {
     let mut command = Command::new(copy.unwrap_or(env!("CARGO_BIN_EXE_longhaul").into()));
     command.env_clear().env("HOME", home).current_dir(home);
     command.envs(
-        ["PATH", "LONGHAUL_PG_BIN", "LONGHAUL_LOG"]
+        ["PATH", "LONGHAUL_PG_BIN", "LONGHAUL_LOG", "DOCKER_HOST"]
             .iter()
             .filter_map(|name| Some((name, std::env::var_os(name)?))),
     );

@@ -3,6 +3,7 @@
 
 mod api;
 mod daemon;
+pub mod docker;
 pub mod invariants;
 pub mod postgres;
 pub mod provider;

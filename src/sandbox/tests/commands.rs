@@ -36,6 +36,7 @@ fn request(fixture: &Fixture, script: &str) -> Vec<u8> {
     let launch = Launch {
         origin: Origin { workspace: fixture.place.files.clone(), ..Origin::default() },
         wrapper: Vec::new(),
+        guest: None,
         shell: "/bin/sh".into(),
         script: script.to_owned(),
         variables: [("PATH".into(), "/usr/bin:/bin".into())].into(),
@@ -52,7 +53,7 @@ fn feed(command: &mut process::Command, input: &[u8]) -> process::ExitStatus {
 
 #[tokio::test]
 async fn a_command_reports_both_streams_and_how_it_ended() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         for (script, code, output) in
             [("echo out; echo err >&2; exit 3", 3, "out\nerr\n"), ("kill -KILL $$", 137, ""), ("", 0, "")]
         {
@@ -63,7 +64,7 @@ async fn a_command_reports_both_streams_and_how_it_ended() {
 
 #[tokio::test]
 async fn t1_what_a_command_leaves_running_is_killed_and_does_not_hold_it_up() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         let script = format!("{TRACKED} sleep 300 & (setsid sleep 300 &); echo started");
         assert_eq!(fixture.run(&script).await, "started\n");
         assert!(!fixture.processes_remain());
@@ -72,7 +73,7 @@ async fn t1_what_a_command_leaves_running_is_killed_and_does_not_hold_it_up() {
 
 #[tokio::test]
 async fn t1_nothing_waits_for_input_or_a_pager() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         let script = "cat; read -r line || echo no input; (: </dev/tty) 2>/dev/null || echo no terminal; git var GIT_PAGER";
         assert_eq!(fixture.run(script).await, "no input\nno terminal\ncat\n");
     }
@@ -80,7 +81,7 @@ async fn t1_nothing_waits_for_input_or_a_pager() {
 
 #[tokio::test]
 async fn t2_endless_output_keeps_its_head_and_tail_in_bounded_space() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         let whole: String = (1..=500_000).map(|number| format!("{number}\n")).collect();
         let (head, tail) = (&whole[..128 * 1024], &whole[whole.len() - 128 * 1024..]);
         let note = format!("[{} bytes of output; only the start and the end are kept]", whole.len());
@@ -98,15 +99,14 @@ async fn t2_endless_output_keeps_its_head_and_tail_in_bounded_space() {
 
 #[tokio::test]
 async fn p1_nul_and_invalid_utf8_become_valid_text() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         assert_eq!(fixture.run(r"printf 'a\0b\377c'").await, "a\u{FFFD}b\u{FFFD}c");
     }
 }
 
 #[tokio::test]
-async fn a_timeout_kills_even_a_command_that_ignores_term() {
-    join_all(KINDS.map(async |kind| {
-        let fixture = Fixture::new(kind);
+async fn t6_a_timeout_kills_even_a_command_that_ignores_term() {
+    join_all(Fixture::with_commands().map(async |fixture| {
         let script = format!("{TRACKED} trap '' TERM; echo deaf; sleep 300 & sleep 300");
         let state = fixture.finish(Command { timeout: Duration::from_secs(1), ..command(&script) }).await;
         assert!(matches!(state, CommandState::Ended { end: CommandEnd::TimedOut, .. }), "{state:?}");
@@ -117,7 +117,7 @@ async fn a_timeout_kills_even_a_command_that_ignores_term() {
 
 #[tokio::test]
 async fn stop_lets_a_child_clean_up_and_returns_when_all_are_gone() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         let child = "trap 'sleep 0.1; echo tidy; exit' TERM; sleep 300 & echo ready; wait";
         let id = fixture.start_until_ready(&format!("{TRACKED} sh -c \"{child}\"; echo went on")).await;
         fixture.sandbox().stop(id).await.unwrap();
@@ -137,8 +137,9 @@ async fn a_stop_before_the_start_prevents_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn racing_starters_run_a_command_once_and_never_see_it_lost() {
-    for fixture in KINDS.map(Fixture::new) {
-        for round in 1..=5 {
+    for fixture in Fixture::with_commands() {
+        // Each starter in Docker costs a process of the engine's.
+        for round in 1..=if fixture.settings.kind == SandboxKind::Docker { 2 } else { 5 } {
             let racing = command("echo ran >> log; echo done");
             let watch = async {
                 loop {
@@ -158,11 +159,12 @@ async fn racing_starters_run_a_command_once_and_never_see_it_lost() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stop_that_races_the_start_always_stops_it() {
-    for fixture in KINDS.map(Fixture::new) {
-        for delay in 0..15 {
+    for fixture in Fixture::with_commands() {
+        let (rounds, step) = if fixture.settings.kind == SandboxKind::Docker { (5, 50) } else { (15, 2) };
+        for delay in 0..rounds {
             let racing = command("sleep 300");
             let stop = async {
-                tokio::time::sleep(Duration::from_millis(2 * delay)).await;
+                tokio::time::sleep(Duration::from_millis(step * delay)).await;
                 fixture.commands.stop(racing.id).await.unwrap();
             };
             let (state, ()) = tokio::join!(fixture.finish(racing.clone()), stop);
@@ -186,7 +188,7 @@ async fn a_starter_that_dies_halfway_starts_nothing() {
 
 #[tokio::test]
 async fn a_killed_shim_is_lost_and_leaves_no_process() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::native() {
         let id = fixture.start_until_ready(&format!("{TRACKED} sleep 300 & echo ready; sleep 300")).await;
         let shim = shim_of(&fixture, id).await;
         let (state, ()) = tokio::join!(fixture.commands.wait(id, PATIENCE), async {

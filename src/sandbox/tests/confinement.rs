@@ -40,7 +40,7 @@ fn put_program(path: &Path, script: &str) {
 
 #[tokio::test]
 async fn t4_a_command_gets_only_allowed_variables() {
-    for mut fixture in KINDS.map(Fixture::new) {
+    for mut fixture in Fixture::with_commands() {
         let secrets =
             ["OPENAI_API_KEY", "LONGHAUL_DATABASE_URL", "CARGO_REGISTRY_TOKEN"].map(|name| (name, "hush"));
         set_variables(
@@ -48,7 +48,7 @@ async fn t4_a_command_gets_only_allowed_variables() {
             &[&secrets[..], &[("no_proxy", "mirror"), ("ASKED_FOR", "yes")]].concat(),
         );
         fixture.settings.env = vec!["ASKED_FOR".into()];
-        let seen = fixture.run("env; cat /proc/$$/environ /proc/$PPID/environ").await;
+        let seen = fixture.run("env; cat /proc/$$/environ /proc/$PPID/environ ; true").await;
         assert!(seen.contains("no_proxy=mirror\n") && seen.contains("ASKED_FOR=yes\n"));
         assert!(!seen.contains("hush") && !seen.contains("CARGO_MANIFEST_DIR"));
     }
@@ -119,12 +119,12 @@ async fn without_network_a_command_cannot_reach_the_hosts_ports() {
     let mut fixture = Fixture::new(SandboxKind::Local);
     assert_eq!(
         (&*fixture.run(&script).await, fixture.settings.shell_effect()),
-        ("reached\n", Effect::Outside)
+        ("reached\n", Some(Effect::Outside))
     );
     fixture.settings.network = false;
     assert_eq!(
         (&*fixture.run(&script).await, fixture.settings.shell_effect()),
-        ("cut off\n", Effect::Confined)
+        ("cut off\n", Some(Effect::Confined))
     );
     fixture.settings.kind = SandboxKind::Host;
     assert!(matches!(fixture.sandboxes.probe(&fixture.settings).await, Err(SandboxError::Unavailable(_))));
@@ -156,7 +156,7 @@ async fn a_bubblewrap_that_fails_is_unavailable_and_the_command_can_start_later(
 
 #[tokio::test]
 async fn the_probe_passes_or_says_what_to_do() {
-    for fixture in KINDS.map(Fixture::new) {
+    for fixture in Fixture::with_commands() {
         fixture.sandboxes.probe(&fixture.settings).await.unwrap();
         assert_eq!(fs::read_dir(&fixture.commands.dir).unwrap().count(), 0);
     }
@@ -175,6 +175,11 @@ fn bad_settings_are_refused_by_name() {
     for (settings, fault) in [
         (json!({"netwrok": false}), "unknown field `netwrok`"),
         (json!({"mounts": ["~/tools"]}), "~/tools is not an absolute path"),
+        (json!({"image": ""}), "`image` must be a name"),
+        (json!({"cpus": 0}), "`cpus` must be from"),
+        (json!({"memory": 512}), "no unit is bytes"),
+        (json!({"memory": "lots"}), "lots"),
+        (json!({"processes": 0}), "at least 32"),
         (json!({"env": ["CI=1"]}), "write \"CI\""),
     ] {
         let error = serde_json::from_value::<SandboxSettings>(settings).unwrap_err().to_string();

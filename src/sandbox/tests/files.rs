@@ -24,39 +24,40 @@ fn search(regex: &str, path: &str) -> Search {
 
 #[tokio::test]
 async fn t5_no_path_leads_out_of_the_workspace() {
-    let fixture = Fixture::new(SandboxKind::Local);
-    let (sandbox, secret) = (fixture.sandbox(), fixture.file("../secret"));
-    fs::write(&secret, "hush").unwrap();
-    fixture.put("sub/file", "");
-    for (link, target) in [("up", "..".into()), ("link", secret.clone()), ("dangling", "../new".into())] {
-        symlink(target, fixture.file(link)).unwrap();
+    for fixture in Fixture::of_every_kind() {
+        let (sandbox, secret) = (fixture.sandbox(), fixture.file("../secret"));
+        fs::write(&secret, "hush").unwrap();
+        fixture.put("sub/file", "");
+        for (link, target) in [("up", "..".into()), ("link", secret.clone()), ("dangling", "../new".into())] {
+            symlink(target, fixture.file(link)).unwrap();
+        }
+        let absolute = secret.canonicalize().unwrap().display().to_string();
+        for path in [
+            "../secret",
+            "sub/../../secret",
+            "/workspace/../secret",
+            "up/secret",
+            "up/a/b",
+            "link",
+            "dangling",
+            &absolute,
+        ] {
+            let refusals = [
+                refusal(sandbox.read(path).await),
+                refusal(sandbox.write(path, b"changed".into()).await),
+                refusal(sandbox.list(below(path), 10).await),
+                refusal(sandbox.search(search("hush", path), 10).await),
+            ];
+            assert!(refusals.iter().all(|why| why.ends_with("leads outside the workspace")), "{refusals:?}");
+        }
+        assert_eq!(
+            sandbox.list(below(""), 10).await.unwrap().items,
+            ["dangling", "link", "sub/", "sub/file", "up"]
+        );
+        assert_eq!(sandbox.search(search("hush", ""), 10).await.unwrap().items, []);
+        assert_eq!(fs::read_to_string(secret).unwrap(), "hush");
+        assert_eq!(fs::read_dir(fixture.file("..")).unwrap().count(), 2);
     }
-    let absolute = secret.canonicalize().unwrap().display().to_string();
-    for path in [
-        "../secret",
-        "sub/../../secret",
-        "/workspace/../secret",
-        "up/secret",
-        "up/a/b",
-        "link",
-        "dangling",
-        &absolute,
-    ] {
-        let refusals = [
-            refusal(sandbox.read(path).await),
-            refusal(sandbox.write(path, b"changed".into()).await),
-            refusal(sandbox.list(below(path), 10).await),
-            refusal(sandbox.search(search("hush", path), 10).await),
-        ];
-        assert!(refusals.iter().all(|why| why.ends_with("leads outside the workspace")), "{refusals:?}");
-    }
-    assert_eq!(
-        sandbox.list(below(""), 10).await.unwrap().items,
-        ["dangling", "link", "sub/", "sub/file", "up"]
-    );
-    assert_eq!(sandbox.search(search("hush", ""), 10).await.unwrap().items, []);
-    assert_eq!(fs::read_to_string(secret).unwrap(), "hush");
-    assert_eq!(fs::read_dir(fixture.file("..")).unwrap().count(), 2);
 }
 
 #[tokio::test]

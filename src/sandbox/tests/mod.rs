@@ -1,5 +1,7 @@
-//! Scenarios against real bubblewrap, shims and files.
+//! Scenarios against real bubblewrap, Docker, shims and files.
 
 mod commands;
 mod confinement;
+mod docker;
 mod files;
+mod programs;

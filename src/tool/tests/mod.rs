@@ -31,7 +31,7 @@ async fn call(fixture: &Fixture, name: &str, arguments: Value) -> Result<String,
 fn every_tool_refuses_an_unknown_argument_by_name() {
     let tools = workspace_tools(
         Fixture::new(SandboxKind::Local).sandbox(),
-        Effect::Outside,
+        Some(Effect::Outside),
         &ToolSettings::default(),
     );
     assert_eq!(tools.len(), 8);

@@ -1,20 +1,22 @@
-//! The sandboxes whose commands are processes of this host: `local` and `host`.
+//! Opens a sandbox of any kind. All kinds share their files and records, and differ in how a command starts.
 
-use super::{Pipes, Program};
 use std::{fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::{
-    Command, CommandEnd, CommandId, CommandState, Commands, Found, MatchingLine, Sandbox, SandboxError,
-    SandboxKind, SandboxSettings, Search, Selection, blocking, bubblewrap,
+    Command, CommandEnd, CommandId, CommandState, Commands, Containers, Found, MatchingLine, Pipes, Program,
+    Sandbox, SandboxError, SandboxKind, SandboxSettings, Search, Selection, blocking, bubblewrap,
     commands::absolute,
+    docker::Reserved,
     environment::Environment,
     files::Files,
+    launch,
     record::{self, Origin},
     shim::Launch,
-    toolchains, walk,
+    stdio::EXEC,
+    walk,
 };
 
 /// The kernel takes 128 KiB for one argument or variable.
@@ -25,6 +27,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub(crate) struct Sandboxes {
     commands: Commands,
+    pub(super) containers: Containers,
     hidden: Arc<[PathBuf]>,
     pub(super) environment: Arc<Environment>,
 }
@@ -41,19 +44,42 @@ pub(crate) struct Place {
 
 impl Sandboxes {
     /// No mount shows a confined command the `hidden` paths, or the command records.
-    pub(crate) fn new(commands: Commands, mut hidden: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(commands: Commands, containers: Containers, mut hidden: Vec<PathBuf>) -> Self {
         hidden.push(commands.dir.to_path_buf());
-        Self { commands, hidden: hidden.into(), environment: Arc::new(Environment::of_this_process()) }
+        Self {
+            commands,
+            containers,
+            hidden: hidden.into(),
+            environment: Arc::new(Environment::of_this_process()),
+        }
     }
 
     /// It touches no disk; faults show when the sandbox is used.
     pub(crate) fn open(&self, settings: &SandboxSettings, place: Place) -> Arc<dyn Sandbox> {
-        let place = Place { files: absolute(place.files), cache: absolute(place.cache), owner: place.owner };
-        Arc::new(Native { host: self.clone(), settings: settings.clone(), place })
+        Arc::new(self.opened(settings, place))
     }
 
-    /// Runs a command in an empty workspace, to learn whether `settings` work here.
+    fn opened(&self, settings: &SandboxSettings, Place { files, mut cache, owner }: Place) -> Opened {
+        if settings.kind == SandboxKind::Docker {
+            // Its files are built by other tools, and may belong to another user.
+            cache.as_mut_os_string().push("-docker");
+        }
+        let place = Place { files: absolute(files), cache: absolute(cache), owner };
+        Opened { host: self.clone(), settings: settings.clone(), place }
+    }
+
+    /// Learns whether `settings` work here, for an agent and for its checks.
     pub(crate) async fn probe(&self, settings: &SandboxSettings) -> Result<(), SandboxError> {
+        if settings.kind != SandboxKind::Store {
+            self.try_command(settings).await?;
+        }
+        match settings.checks {
+            Some(_) => self.try_command(&settings.for_checks()).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn try_command(&self, settings: &SandboxSettings) -> Result<(), SandboxError> {
         let records = self.commands.dir.clone();
         let make = move || -> io::Result<_> {
             let scratch = record::scratch(&records)?;
@@ -66,13 +92,7 @@ impl Sandboxes {
         // Records of its own, where no clean-up takes the probe for an orphan.
         let commands = Commands::new(folder("commands"), self.commands.shim.to_path_buf());
         let place = Place { files: folder("files"), cache: folder("cache"), owner: Uuid::nil() };
-        let sandbox = Self { commands, ..self.clone() }.open(settings, place);
-        let (id, script) = (CommandId(Uuid::new_v4()), "echo ok > probe && cat probe".to_owned());
-        let ran = async {
-            sandbox.start(Command { id, script, timeout: PROBE_TIMEOUT, background: false }).await?;
-            sandbox.wait(id, PROBE_TIMEOUT).await
-        };
-        let state = ran.await;
+        let state = Self { commands, ..self.clone() }.opened(settings, place).run_trial().await;
         blocking(move || scratch.close().map_err(SandboxError::io("cannot remove the probe's folder")))
             .await?;
         match state? {
@@ -85,23 +105,19 @@ impl Sandboxes {
 }
 
 #[derive(Clone)]
-struct Native {
+struct Opened {
     host: Sandboxes,
     settings: SandboxSettings,
     place: Place,
 }
 
-impl Native {
+impl Opened {
     async fn on_files<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Files) -> Result<T, SandboxError> + Send + 'static,
     ) -> Result<T, SandboxError> {
         let root = self.place.files.clone();
         blocking(move || work(&Files::open(root)?)).await
-    }
-
-    fn origin(&self, background: bool) -> Origin {
-        Origin { owner: self.place.owner, workspace: self.place.files.clone(), background }
     }
 
     /// Whether `id` has a record. A record of another owner in another workspace is refused.
@@ -117,45 +133,40 @@ impl Native {
         Err(SandboxError::Invalid(format!("process {id} belongs to another workspace")))
     }
 
-    fn launch(&self, command: Command) -> Result<Launch, SandboxError> {
-        let Self { host: Sandboxes { environment, hidden, .. }, settings, place } = self;
-        Files::open(place.files.clone())?;
-        let no_cache = || SandboxError::io(format!("cannot prepare the cache {}", place.cache.display()));
-        fs::create_dir_all(&place.cache).map_err(no_cache())?;
-        let (wrapper, mut variables) = match settings.kind {
-            SandboxKind::Local => (
-                bubblewrap::wrapper(settings, place, environment, hidden)?,
-                bubblewrap::furnish_home(&place.cache).map_err(no_cache())?,
-            ),
-            SandboxKind::Host if !settings.network => {
-                return Err(SandboxError::Unavailable(
-                    "the host sandbox cannot turn the network off; use kind = \"local\", or network = true"
-                        .into(),
-                ));
-            }
-            SandboxKind::Host => {
-                let own = |name| {
-                    environment.0.get_key_value(name).map(|(name, value)| (name.clone(), value.clone()))
-                };
-                (Vec::new(), ["HOME", "CARGO_HOME", "TMPDIR"].into_iter().filter_map(own).collect())
-            }
+    async fn launch(&self, command: Command) -> Result<Launch, SandboxError> {
+        let Self { host, settings, place } = self.clone();
+        blocking(move || launch::prepare(&settings, &place, &host.environment, &host.hidden, command)).await
+    }
+
+    /// None unless the kind is `docker`.
+    async fn container(&self) -> Result<Option<Reserved>, SandboxError> {
+        let Self { host: Sandboxes { commands, containers, hidden, .. }, settings, place } = self;
+        if settings.kind != SandboxKind::Docker {
+            return Ok(None);
+        }
+        containers.reserve(commands, settings, place, hidden.clone()).await.map(Some)
+    }
+
+    async fn run_trial(&self) -> Result<CommandState, SandboxError> {
+        let container = self.container().await?;
+        let (id, script) = (CommandId(Uuid::new_v4()), "echo ok > probe && cat probe".to_owned());
+        let ran = async {
+            self.start(Command { id, script, timeout: PROBE_TIMEOUT, background: false }).await?;
+            self.wait(id, PROBE_TIMEOUT).await
         };
-        let roots = toolchains::roots(environment);
-        variables.extend(roots.map(|(name, root)| (name.to_owned(), root.display().to_string())));
-        variables.extend(environment.passed(&settings.env));
-        Ok(Launch {
-            origin: self.origin(command.background),
-            wrapper,
-            shell: environment.program("bash").unwrap_or_else(|| "/bin/sh".into()),
-            script: command.script,
-            variables,
-            timeout: command.timeout,
-        })
+        let state = ran.await;
+        match container {
+            Some(container) => {
+                let removed = container.remove().await;
+                state.and_then(|state| removed.map(|()| state))
+            }
+            None => state,
+        }
     }
 }
 
 #[async_trait]
-impl Sandbox for Native {
+impl Sandbox for Opened {
     async fn read(&self, path: &str) -> Result<Vec<u8>, SandboxError> {
         let path = path.to_owned();
         self.on_files(move |files| files.read(&files.relative(&path)?)).await
@@ -187,8 +198,10 @@ impl Sandbox for Native {
         if self.check_record(id).await? {
             return Ok(());
         }
-        let this = self.clone();
-        let launch = blocking(move || this.launch(command)).await?;
+        let launch = self.launch(command).await?;
+        if let Some(container) = self.container().await? {
+            return container.start(id, &launch).await;
+        }
         match (self.host.commands.start(id, &launch).await, self.settings.kind) {
             (Err(SandboxError::Unavailable(cause)), SandboxKind::Local) => {
                 Err(bubblewrap::unavailable(&cause))
@@ -205,23 +218,28 @@ impl Sandbox for Native {
     }
 
     async fn connect(&self, program: Program) -> Result<Pipes, SandboxError> {
-        let this = self.clone();
         let idle = Command {
             id: CommandId(Uuid::nil()),
             script: String::new(),
             timeout: Duration::MAX,
             background: false,
         };
-        let Launch { wrapper, shell, variables, .. } = blocking(move || this.launch(idle)).await?;
+        let Launch { wrapper, shell, mut variables, .. } = self.launch(idle).await?;
+        variables.extend(program.variables);
+        if let Some(container) = self.container().await? {
+            return container.connect(Program { words: program.words, variables }).await;
+        }
         let mut words = wrapper.iter().chain([&shell]);
         let mut command = tokio::process::Command::new(words.next().unwrap_or(&shell));
-        command.args(words).args(["-c", r#"exec "$@""#, "longhaul"]).args(&program.words);
-        command.env_clear().envs(variables).envs(program.variables).current_dir(&self.place.files);
+        command.args(words).args(EXEC).args(&program.words);
+        command.env_clear().envs(variables).current_dir(&self.place.files);
         Pipes::of(&mut command).map_err(SandboxError::io("cannot start a program"))
     }
 
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {
         self.check_record(id).await?;
-        self.host.commands.stop_as(id, self.origin(false)).await
+        let origin =
+            Origin { owner: self.place.owner, workspace: self.place.files.clone(), background: false };
+        self.host.commands.stop_as(id, origin).await
     }
 }

@@ -1,0 +1,7 @@
+//! Whole tasks in each kind of sandbox.
+
+mod containers;
+mod every_kind;
+mod images;
+mod stage;
+mod store;
