@@ -68,13 +68,18 @@ impl Files {
     pub(super) fn new(workshop: &Workshop, work: &Assignment, agent: Arc<AgentSetup>) -> Self {
         let state =
             State { recorded: work.workspace.clone(), has_processes: work.has_processes, opened: None };
+        let has_shell = agent.sandbox.shell_effect().is_some();
+        let setup = work
+            .contract
+            .setup_check()
+            .filter(|_| has_shell && (work.repo.is_some() || work.lease.task.is_some()));
         Self {
             ledger: workshop.ledger.clone(),
             host: workshop.host.clone(),
             agent,
             lease: work.lease.clone(),
             repo: work.repo.clone(),
-            setup: work.contract.setup_check().filter(|_| work.repo.is_some() || work.lease.task.is_some()),
+            setup,
             expects_merges: work.has_merges,
             state: Mutex::new(state),
             idle_since: watch::Sender::new(Some(Instant::now())),
