@@ -171,9 +171,11 @@ create index dependencies_awaiting on dependencies (depends_on) where status = '
 -- Work of others that a task's workspace must take in.
 create table merges (
     id        bigint generated always as identity primary key,
-    task_id   uuid not null references tasks,
-    source    text not null check (source in ('dependency', 'child', 'branch')),
-    -- The task, or the branch.
+    task_id   uuid references tasks,
+    -- For a subagent's work, when its parent has no task of its own.
+    execution_id uuid check ((execution_id is null) <> (task_id is null)),
+    source    text not null check (source in ('dependency', 'child', 'branch', 'subagent')),
+    -- The task, the branch or the subagent's name.
     origin    text not null,
     commit    text not null,
     -- Null until it is merged.
@@ -181,6 +183,7 @@ create table merges (
     unique (task_id, commit)
 );
 create index merges_pending on merges (task_id, id) where conflicts is null;
+create index merges_by_execution on merges (execution_id) where execution_id is not null;
 
 -- A task to look at again. With `spread`, it has changed and its relatives are the ones to look at.
 -- This is how one task's change reaches another without a transaction that locks both.
@@ -237,6 +240,16 @@ create table executions (
     status        text not null check (status in ('READY', 'RUNNING', 'WAITING', 'DONE', 'FAILED', 'CANCELLED')),
     reason        json,
     priority      smallint not null,
+    -- Of a subagent: the execution that started it, and the first of that line. It has their task.
+    parent_id     uuid,
+    root_id       uuid check ((root_id is null) = (parent_id is null)),
+    is_background boolean not null default false,
+    -- Its parent has been told how it ended.
+    is_reported   boolean not null default false,
+    -- Set if other sessions have its workspace too.
+    shared_workspace uuid,
+    -- The conversation of a channel whose webhook gets its reply.
+    reply_to      json,
     -- Its agent and model, which with its project make up its queue.
     lane          text not null,
     budget_id     uuid,
@@ -252,6 +265,8 @@ create table executions (
     has_processes boolean not null default false,
     -- The last journal position that a worker of it wrote.
     last_seq      integer not null default 0,
+    -- The length of its session's journal when it was last given a message.
+    asked_at_seq  integer not null default 0,
     has_mail      boolean not null default false,
     -- Workers that died holding it, and slices that broke off, since it last made progress.
     crashes       integer not null default 0,
@@ -283,6 +298,9 @@ create index executions_running on executions (worker_id) where worker_id is not
 create index executions_by_session on executions (session_id, created_at);
 create unique index executions_one_per_session on executions (session_id) where ended_at is null and ready_at is not null;
 create index executions_by_task on executions (task_id) where task_id is not null;
+create index executions_by_root on executions (root_id) where root_id is not null;
+create index executions_unreported on executions (parent_id) where parent_id is not null and not is_reported;
+create index executions_sharing on executions (shared_workspace) where shared_workspace is not null and ended_at is null;
 
 -- Entries for a journal that only the lease's holder may write. It moves them in between steps.
 create table mail (
@@ -310,6 +328,14 @@ create table invocations (
 );
 create index invocations_by_execution on invocations (execution_id, started_at, id);
 create index invocations_unsettled on invocations (execution_id) where ended_at is null;
+
+-- Sessions that share a workspace take turns. A turn lasts for a slice, and while a command of it runs.
+create function is_anothers_turn(workspace uuid, execution uuid) returns boolean language sql stable
+return exists (
+    select from executions e
+    where e.shared_workspace = workspace and e.ended_at is null and e.id <> execution
+      and (e.status = 'RUNNING' or e.has_processes
+           or exists (select from invocations where execution_id = e.id and ended_at is null and status = 'STARTED')));
 
 create table waits (
     id            uuid primary key,
@@ -440,6 +466,19 @@ create table jobs (
 );
 create index jobs_ready on jobs (project_id, ready_at) where worker_id is null;
 create index jobs_running on jobs (worker_id) where worker_id is not null;
+
+-- Messages for webhooks. Those of one queue go out in order.
+create table outbox (
+    id         uuid primary key default gen_random_uuid(),
+    number     bigint generated always as identity,
+    queue      uuid not null,
+    -- A channel's name in the settings.
+    target     text not null,
+    payload    text not null,
+    attempts   integer not null default 0,
+    not_before timestamptz not null default now()
+);
+create index outbox_by_queue on outbox (queue, number);
 
 -- An event is written here with its change, and moved to `events` once that has committed. Numbering it
 -- any earlier would let a slow transaction's event appear behind a reader's cursor.

@@ -54,3 +54,47 @@ create index decisions_by_age on decisions (created_at, id);
 create index decisions_by_project on decisions (project_id, created_at, id);
 create index decisions_by_task on decisions (task_id) where task_id is not null;
 create index decisions_by_execution on decisions (execution_id);
+
+-- What is remembered for one user of a project. Notes are only ever added, and a job merges them into `text`.
+create table memories (
+    project_id uuid not null,
+    user_name  text not null,
+    text       text not null default '',
+    merged_at  timestamptz not null default now(),
+    primary key (project_id, user_name)
+);
+
+create table memory_notes (
+    id         uuid primary key,
+    project_id uuid not null,
+    user_name  text not null,
+    text       text not null,
+    is_merged  boolean not null default false,
+    created_at timestamptz not null default clock_timestamp()
+);
+create index memory_notes_by_age on memory_notes (project_id, user_name, created_at);
+create index memory_notes_by_words on memory_notes using gin (to_tsvector('english', text));
+
+-- How far a journal has been read for things to remember.
+create table memory_marks (
+    session_id   uuid primary key,
+    read_through integer not null
+);
+
+-- With a session, to read its journal; without one, to merge the notes. A job is leased while its worker lives.
+create table memory_jobs (
+    id           bigint generated always as identity primary key,
+    project_id   uuid not null,
+    user_name    text not null,
+    session_id   uuid,
+    -- Its agent does the job, and it is charged for it.
+    execution_id uuid not null,
+    not_before   timestamptz not null,
+    -- It was asked for again while it ran.
+    is_renewed   boolean not null default false,
+    attempts     integer not null default 0,
+    worker_id    uuid,
+    fence        bigint not null default 0,
+    unique nulls not distinct (project_id, user_name, session_id)
+);
+create index memory_jobs_due on memory_jobs (not_before);

@@ -18,6 +18,7 @@ use crate::{
         ContextSettings, Features, FileSettings, HarnessSettings, HookSettings, Library, LoopGuard,
         McpSettings, SkillSettings, ToolRules,
     },
+domain::{Channel, DEFAULT_AGENT, Scope}, harness::{MemorySettings, Subagents},
     ledger::PoolSettings,
     model::ModelSettings,
     runtime::Allowance,
@@ -75,6 +76,7 @@ pub(crate) struct Settings {
     pub(crate) worker: WorkerSettings,
     pub(crate) models: BTreeMap<String, ModelSettings>,
     pub(crate) agents: BTreeMap<String, AgentSettings>,
+    pub(crate) channels: BTreeMap<String, Channel>,
     /// Set for `work`: stop once this many executions have come to rest.
     #[serde(skip)]
     pub(crate) batch: Option<usize>,
@@ -112,9 +114,18 @@ pub(crate) struct AgentSettings {
     pub(crate) tool_rules: ToolRules,
     pub(crate) handlers: Vec<HookSettings>,
     pub(crate) context_sources: Vec<HookSettings>,
+    pub(crate) memory: MemorySettings,
+    pub(crate) subagents: Subagents,
+    /// Who shares the files of its sessions that have no task. Each has its own by default.
+    pub(crate) scope: Option<Scope>,
 }
 
 impl AgentSettings {
+    /// All that it names.
+    pub(crate) fn models(&self) -> impl Iterator<Item = &String> {
+        self.model.iter().chain(&self.fallback).chain(&self.memory.model)
+    }
+
     pub(crate) fn harness(&self, library: Arc<Library>) -> HarnessSettings {
         HarnessSettings {
             system_prompt: self.system_prompt.clone(),
@@ -127,6 +138,8 @@ impl AgentSettings {
             tool_rules: self.tool_rules.clone(),
             handlers: self.handlers.iter().map(|hook| Arc::new(hook.clone()) as _).collect(),
             context_sources: self.context_sources.iter().map(|hook| Arc::new(hook.clone()) as _).collect(),
+            memory: self.memory.clone(),
+            subagents: self.subagents,
         }
     }
 
@@ -184,11 +197,18 @@ impl Settings {
                     bail!("agents.{name}.{list}: {fault}");
                 }
             }
-            let mut models = agent.model.iter().chain(&agent.fallback);
+            let mut models = agent.models();
             if let Some(unknown) =
                 models.find(|model| !self.models.contains_key(*model) && !model.contains(':'))
             {
                 bail!("agents.{name} names the model {unknown:?}, and there is no [models.{unknown}]");
+            }
+        }
+        for (name, channel) in &self.channels {
+            if let Some(unknown) =
+                channel.agents().find(|agent| *agent != DEFAULT_AGENT && !self.agents.contains_key(*agent))
+            {
+                bail!("channels.{name} names the agent {unknown:?}, and there is no [agents.{unknown}]");
             }
         }
         let WorkerSettings { liveness, poll, stall_timeout, .. } = &self.worker;

@@ -11,10 +11,13 @@ use super::{
     extract::{Change, Idempotency, Nothing, Path, Query},
     problem::{Answered, ApiError, Created, Problems},
 };
-use crate::domain::{
-    DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power, SliceReport,
+use crate::{
+    domain::{
+        DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power, Scope,
+        SessionOptions, SliceReport,
+    },
+    ledger::Topic,
 };
-use crate::ledger::Topic;
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -34,14 +37,17 @@ async fn create_execution(
     State(api): State<Api>,
     Change(caller, new): Change<NewExecution>,
 ) -> Created<Execution> {
+    let mut scope = Scope::Session;
     if caller.actor.may(Power::Steer)
         && new.session_id.is_none()
         && (new.task_id.is_none() || new.agent.is_some())
     {
         new.validate()?;
-        api.catalog.check(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), None)?;
+        let agent = new.agent.as_deref().unwrap_or(DEFAULT_AGENT);
+        api.catalog.check(agent, None)?;
+        scope = api.catalog.admit(agent, &SessionOptions::default())?;
     }
-    Ok((StatusCode::CREATED, Json(api.ledger.create_execution(&caller, &new).await?)))
+    Ok((StatusCode::CREATED, Json(api.ledger.create_execution(&caller, &new, scope).await?)))
 }
 
 /// Reads an execution.

@@ -7,8 +7,11 @@ mod executions;
 mod extract;
 mod facts;
 mod health;
+mod messages;
 mod problem;
 mod projects;
+mod session_reader;
+mod sessions;
 mod skills;
 mod steering;
 mod streams;
@@ -17,20 +20,18 @@ mod tasks;
 mod tokens;
 mod waits;
 
-use crate::ledger::LedgerError;
-use axum::extract::State;
 use std::{sync::Arc, time::Duration};
-use tokio::sync::watch;
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, Request},
+    extract::{DefaultBodyLimit, MatchedPath, Request, State},
     http::StatusCode,
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
 };
 use secrecy::SecretString;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa::{
@@ -41,8 +42,8 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::problem::ApiError;
 use crate::{
-    domain::{Delta, Problem, Refusal},
-    ledger::Ledger,
+    domain::{Channel, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry},
+    ledger::{Ledger, LedgerError},
 };
 
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -53,6 +54,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) trait Catalog: Send + Sync {
     /// Refuses a choice that no worker could run.
     fn check(&self, agent: &str, model: Option<&str>) -> Result<(), Refusal>;
+
+    /// Refuses options that the agent's settings forbid, and says who shares its sessions' files.
+    fn admit(&self, agent: &str, options: &SessionOptions) -> Result<Scope, Refusal>;
+
+    fn channel(&self, name: &str) -> Option<&Channel>;
 
     /// Those of the models that this choice may use whose cost is not known.
     fn unpriced(&self, agent: &str, model: Option<&str>) -> Vec<String>;
@@ -75,7 +81,7 @@ pub(crate) struct Api {
         title = "longhaul",
         description = "A durable task runtime for AI agents. Enums in answers may gain values, and objects may gain fields."
     ),
-    components(schemas(Problem, Delta)),
+    components(schemas(Problem, Delta, SubagentEntry)),
     security(("bearer" = [])),
 )]
 struct Document;
@@ -86,6 +92,8 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(tasks::routes())
         .merge(steering::routes())
         .merge(executions::routes())
+        .merge(sessions::routes())
+        .merge(messages::routes())
         .merge(waits::routes())
         .merge(submissions::routes())
         .merge(facts::routes())
@@ -116,8 +124,9 @@ pub(crate) fn router(api: Api) -> Router {
 }
 
 async fn time_limit(request: Request, next: Next) -> Response {
-    // That route answers when its slice has ended.
-    if request.uri().path().ends_with("/slices") && request.uri().path().starts_with("/v1/executions/") {
+    // These routes answer when an agent has got somewhere.
+    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+    if route.is_some_and(|route| route.ends_with("/slices") || route.ends_with("/messages")) {
         return next.run(request).await;
     }
     let answered = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await;

@@ -21,15 +21,15 @@ use super::{
     auth::Auth,
     extract::{Path, Query},
     problem::{Answered, ApiError, Problems},
+    session_reader::SessionReader,
 };
 use crate::{
     domain::{Event, Page, PageQuery, Refusal, SessionId, TaskId, TranscriptEntry, Window},
-    ledger::{Live, Topic},
+    ledger::Topic,
 };
 
 const POLL: Duration = Duration::from_secs(1);
 const TOKEN_RECHECK: Duration = Duration::from_secs(10);
-const ENTRIES_PER_READ: i64 = 200;
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -48,7 +48,7 @@ struct Start {
     after: Option<u64>,
 }
 
-struct After(i64);
+pub(super) struct After(pub(super) i64);
 
 impl FromRequestParts<Api> for After {
     type Rejection = ApiError;
@@ -110,7 +110,7 @@ async fn lifecycle(
 
 /// Follows a session's transcript.
 ///
-/// Between entries come events named `delta`, without an id, that hold a `Delta`.
+/// Between entries come events without an id: `delta` holds a `Delta`, and `subagent` a `SubagentEntry`.
 #[utoipa::path(
     get, path = "/v1/sessions/{id}/events", tag = "events", params(("id" = SessionId, Path), Start),
     responses((status = 200, body = TranscriptEntry, content_type = "text/event-stream"), Problems),
@@ -121,30 +121,11 @@ async fn stream_session_events(
     Path(session): Path<SessionId>,
     After(after): After,
 ) -> Result<Response, ApiError> {
-    let news = api.ledger.hints().listen_to_session(session);
-    api.ledger.transcript(&actor, session, 0, 0).await?;
-    let reader = (api.ledger.clone(), actor, news, after.try_into().unwrap_or(i32::MAX), true);
-    let batches =
-        stream::unfold(reader, move |(ledger, actor, mut news, mut after, mut is_behind)| async move {
-            let live = if is_behind { Live::Appended } else { news.wait(POLL).await };
-            let mut frames = Vec::new();
-            if !matches!(&live, Live::Delta(delta) if delta.after <= after) {
-                let entries =
-                    ledger.transcript(&actor, session, after, ENTRIES_PER_READ).await.unwrap_or_default();
-                is_behind = i64::try_from(entries.len()) == Ok(ENTRIES_PER_READ);
-                after = entries.last().map_or(after, |last| last.seq);
-                frames.extend(
-                    entries.iter().map(|entry| frame((&entry.said).into(), entry).id(entry.seq.to_string())),
-                );
-            }
-            // A delta is of no use once the whole reply has been sent.
-            if let Live::Delta(delta) = live
-                && delta.after == after
-            {
-                frames.push(frame("delta", &delta));
-            }
-            Some((frames, (ledger, actor, news, after, is_behind)))
-        });
+    api.ledger.admit_reader(&actor, session).await?;
+    let batches = stream::unfold(SessionReader::new(&api.ledger, session, after), async |mut reader| {
+        let live = reader.wait().await;
+        Some((reader.read(live).await, reader))
+    });
     Ok(respond(api, token, batches))
 }
 
@@ -163,17 +144,17 @@ async fn get_transcript(
     let after = query
         .cursor
         .map(|cursor| cursor.parse().map_err(|_| Refusal::invalid("cursor", "is not from this list")));
-    let entries =
-        api.ledger.transcript(&auth.actor, session, after.transpose()?.unwrap_or(0), window.rows()).await?;
-    Ok(axum::Json(window.page_by(entries, |entry| entry.seq.to_string())))
+    api.ledger.admit_reader(&auth.actor, session).await?;
+    let lines = api.ledger.journal_lines(session, after.transpose()?.unwrap_or(0), window.rows()).await?;
+    Ok(axum::Json(window.page_by(lines, |line| line.seq.to_string()).map(TranscriptEntry::from)))
 }
 
-fn frame(name: &str, data: &impl Serialize) -> sse::Event {
+pub(super) fn frame(name: &str, data: &impl Serialize) -> sse::Event {
     sse::Event::default().event(name).data(serde_json::to_string(data).unwrap_or_default())
 }
 
 /// The stream ends when the daemon stops or the token is revoked.
-fn respond(
+pub(super) fn respond(
     api: Api,
     token: SecretString,
     batches: impl Stream<Item = Vec<sse::Event>> + Send + 'static,

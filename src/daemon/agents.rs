@@ -11,11 +11,14 @@ use super::skills::Shelves;
 use crate::{
     api::Catalog,
     config::{AgentSettings, DaemonRole, Settings},
-    domain::{DEFAULT_AGENT, Reason, ReasonCode, Refusal, fairness::ModelLimit},
-    harness::Agent,
-    harness::Library,
+    domain::{
+        Channel, DEFAULT_AGENT, Reason, ReasonCode, Refusal, Scope, SessionOptions, fairness::ModelLimit,
+    },
+    harness::{Agent, ModelScribe},
+harness::Library,
     ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
+    runtime::Scribe,
     sandbox::SandboxSettings,
     tool::ToolSettings,
     worker::{AgentSetup, Agents},
@@ -32,6 +35,7 @@ type Choice = (String, Option<String>);
 pub(super) struct Roster {
     agents: BTreeMap<String, AgentSettings>,
     models: BTreeMap<String, ModelSettings>,
+    channels: BTreeMap<String, Channel>,
     /// A daemon that only serves the API need not have the workers' keys.
     needs_keys: bool,
     built: Mutex<HashMap<Choice, Arc<AgentSetup>>>,
@@ -53,6 +57,7 @@ impl Roster {
             shelves,
             agents,
             models: settings.models.clone(),
+            channels: settings.channels.clone(),
             needs_keys: settings.role != DaemonRole::Api,
             built: Mutex::default(),
         }
@@ -64,7 +69,7 @@ impl Roster {
 
     /// Every model that the settings define or name, and whether it can be used.
     pub(super) fn try_models(&self) -> BTreeMap<&str, Result<(), SetupError>> {
-        let named = self.agents.values().flat_map(|agent| agent.model.iter().chain(&agent.fallback));
+        let named = self.agents.values().flat_map(AgentSettings::models);
         self.models.keys().chain(named).map(|name| (name.as_str(), self.connect(name).map(drop))).collect()
     }
 
@@ -100,6 +105,19 @@ impl Roster {
         })
     }
 
+    /// A memory model that cannot be used was reported at the start; then the agent's own does its work.
+    fn scribe(&self, agent: &AgentSettings, own: &str) -> Option<Arc<dyn Scribe>> {
+        let usable = |name: &str| Some((self.connect(name).ok()?, self.model(name).ok()?.window()));
+        let (model, window) = agent
+            .memory
+            .model
+            .as_deref()
+            .and_then(usable)
+            .or_else(|| usable(own))
+            .filter(|_| agent.memory.enabled)?;
+        Some(Arc::new(ModelScribe { model, window, settings: agent.memory.clone() }))
+    }
+
     fn build(&self, name: &str, chosen: Option<&str>) -> Result<Arc<AgentSetup>, Refusal> {
         let choice = (name.to_owned(), chosen.map(str::to_owned));
         if let Some(built) = self.built.lock().get(&choice) {
@@ -121,6 +139,7 @@ impl Roster {
         );
         let setup = Arc::new(AgentSetup {
             runtime: Arc::new(runtime),
+            scribe: self.scribe(agent, first),
             sandbox: agent.sandbox.clone(),
             tools: ToolSettings {
                 command_bytes: agent.context.offload.then_some(STORED_OUTPUT_BYTES),
@@ -150,6 +169,21 @@ fn unavailable(refusal: Refusal) -> Reason {
 }
 
 impl Catalog for Roster {
+    fn admit(&self, agent: &str, options: &SessionOptions) -> Result<Scope, Refusal> {
+        let settings = self.settings(agent)?;
+        if options.system_prompt.is_some() && !settings.features.session_prompt {
+            return Err(Refusal::invalid(
+                "options.system_prompt",
+                format!("the settings of the agent {agent:?} do not let a session replace it"),
+            ));
+        }
+        Ok(settings.scope.unwrap_or(Scope::Session))
+    }
+
+    fn channel(&self, name: &str) -> Option<&Channel> {
+        self.channels.get(name)
+    }
+
     fn unpriced(&self, agent: &str, model: Option<&str>) -> Vec<String> {
         let Some(agent) = self.agents.get(agent) else { return Vec::new() };
         let first = self.model_name(agent, model).ok();

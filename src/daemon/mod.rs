@@ -8,6 +8,7 @@ mod postgres;
 mod skills;
 
 use std::{
+    collections::BTreeMap,
     io::Write,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
@@ -30,7 +31,7 @@ use crate::{
     config::{self, DaemonRole, Settings},
     ledger::Ledger,
     model::SetupError,
-    worker::{self, Host, Workshop},
+    worker::{self, Host, Webhook, Workshop},
 };
 
 pub(crate) const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7373);
@@ -91,6 +92,7 @@ async fn run(
             ledger: ledger.clone(),
             host,
             agents: roster.clone(),
+            webhooks: Arc::new(webhooks(settings)?),
             settings: Arc::new(settings.worker.clone()),
         };
         workers =
@@ -137,6 +139,24 @@ async fn run(
         let _ = timeout(LINGER, server).await;
     }
     Ok(())
+}
+
+fn webhooks(settings: &Settings) -> Result<BTreeMap<String, Webhook>> {
+    let mut webhooks = BTreeMap::new();
+    for (name, channel) in &settings.channels {
+        let Some(url) = channel.webhook.clone() else { continue };
+        let signer = channel.secret_env.as_ref().map(|variable| {
+            let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty());
+            let signer = secret.and_then(|secret| standardwebhooks::Webhook::new(secret.trim()).ok());
+            signer.with_context(|| {
+                format!(
+                    "channels.{name}: the variable {variable} must hold a secret, as whsec_ and then base64"
+                )
+            })
+        });
+        webhooks.insert(name.clone(), Webhook { url, signer: signer.transpose()? });
+    }
+    Ok(webhooks)
 }
 
 fn listen_for_signals() -> Result<(CancellationToken, CancellationToken)> {

@@ -37,6 +37,11 @@ pub(crate) enum Answer {
     Tasks {
         tasks: Vec<TaskBrief>,
     },
+    /// Its final answer, or why it gave none.
+    Subagent {
+        succeeded: bool,
+        output: String,
+    },
     TopUp {
         added: Budget,
     },
@@ -103,6 +108,7 @@ impl WaitRequest {
             | Self::Signal { .. }
             | Self::Process { .. }
             | Self::Tasks { .. }
+            | Self::Subagent { .. }
             | Self::Timer { .. }
             | Self::Retry { .. }
             | Self::Pause => Power::Steer,
@@ -153,6 +159,7 @@ impl NewAnswer {
             }
             WaitRequest::Process { .. } => unanswerable("This wait ends by itself when its command does."),
             WaitRequest::Tasks { .. } => unanswerable("This wait ends by itself when its tasks do."),
+            WaitRequest::Subagent { .. } => unanswerable("This wait ends by itself when its subagent does."),
             WaitRequest::Pause => unanswerable("This wait ends when the task that was paused is resumed."),
         }
     }

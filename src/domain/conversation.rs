@@ -10,8 +10,8 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{
-    Answer, CallEnd, CallQuestion, CallResult, Claim, Compaction, Effect, Entry, ExecutionId, InputSource,
-    InvocationId, Message, Origin, TokenUsage, ToolCall, WaitId, WaitRequest,
+    Answer, CallEnd, CallQuestion, CallResult, Claim, Commit, Compaction, Effect, Entry, ExecutionId,
+    InputSource, InvocationId, Message, Origin, TokenUsage, ToolCall, WaitId, WaitRequest,
     compaction::{Injected, Lasting},
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct Conversation {
     /// Stands for the messages before these.
     summary: Option<Arc<str>>,
     lasting: Lasting,
+    /// The last that was folded.
+    snapshot: Option<Commit>,
     /// That of the last entry.
     position: i32,
     /// For each message, a position from which the journal can be folded to give it and all after it.
@@ -87,6 +89,10 @@ impl Conversation {
 
     pub(crate) fn position(&self) -> i32 {
         self.position
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<&Commit> {
+        self.snapshot.as_ref()
     }
 
     pub(crate) fn summary(&self) -> Option<&Arc<str>> {
@@ -232,7 +238,8 @@ impl Conversation {
             }),
             Entry::WaitAnswered { wait, answer } => self.answer(*wait, answer),
             Entry::Forked { .. } => self.lasting.grants.clear(),
-            Entry::Snapshot { .. } | Entry::Notice { .. } => {}
+            Entry::Snapshot { commit, .. } => self.snapshot = Some(commit.clone()),
+            Entry::Notice { .. } => {}
         }
     }
 

@@ -43,6 +43,8 @@ pub(crate) struct Execution {
     pub(crate) reason: Option<Reason>,
     pub(crate) session_id: SessionId,
     pub(crate) task_id: Option<TaskId>,
+    /// The execution whose subagent this is.
+    pub(crate) parent_id: Option<ExecutionId>,
     /// The agent's final answer, once it is DONE.
     pub(crate) output: Option<String>,
     pub(crate) auto_resume: bool,

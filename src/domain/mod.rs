@@ -4,6 +4,7 @@ mod actor;
 mod answer;
 mod budget;
 mod change;
+mod channel;
 mod compaction;
 mod contract;
 mod conversation;
@@ -23,6 +24,7 @@ mod front_matter;
 pub(crate) mod graph;
 mod id;
 mod listing;
+mod memory;
 mod message;
 mod problem;
 mod project;
@@ -46,4 +48,5 @@ pub(crate) use self::{
     delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*, fork::*,
     front_matter::*, id::*, listing::*, message::*, problem::*, project::*, refusal::*, repo::*, report::*,
     session::*, skill::*, state::*, subagent::*, submission::*, task::*, transcript::*, wait::*,
+channel::*, memory::*,
 };

@@ -1,6 +1,8 @@
 //! What the daemon says to an agent between executions.
 
-use super::{Entry, Gate, GateStatus, InputSource, MergeSource, Reason, TaskBrief, text::head_and_tail};
+use super::{
+    Entry, ExecutionId, Gate, GateStatus, InputSource, MergeSource, Reason, TaskBrief, text::head_and_tail,
+};
 
 /// Shared among the failed checks, so that the message stays small in any context window.
 const FAILURE_OUTPUT_BYTES: usize = 16_000;
@@ -48,6 +50,7 @@ pub(crate) fn merged(
     let whose = match source {
         MergeSource::Dependency => format!("task {origin}, which yours depends on,"),
         MergeSource::Child => format!("your subtask {origin}"),
+        MergeSource::Subagent => format!("your subagent {origin}"),
         MergeSource::Branch => format!("others on the branch {origin}"),
     };
     let list = |paths: &[String]| head_and_tail(&paths.join(", "), LIST_BYTES).into_owned();
@@ -74,4 +77,13 @@ pub(crate) fn task_news(tasks: &[TaskBrief]) -> String {
     format!(include_str!("prompts/task_news.md"), tasks = tasks.iter().map(line).collect::<String>())
         .trim_end()
         .to_owned()
+}
+
+/// How a subagent ended that ran in the background.
+pub(crate) fn subagent_news(name: &str, id: ExecutionId, succeeded: bool, output: &str) -> Entry {
+    let how = if succeeded { "has finished. Its answer" } else { "did not finish" };
+    Entry::input(
+        InputSource::Daemon,
+        format!("Your subagent {name} ({id}) {how}:\n{}", head_and_tail(output, FAILURE_OUTPUT_BYTES)),
+    )
 }

@@ -3,9 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use super::{ApprovalMode, Refusal, Repo, Risk, SessionId, field};
+use super::{ApprovalMode, Entry, Execution, Refusal, Repo, Risk, SessionId, Wait, field};
 
 const MAX_CONTEXT_BYTES: usize = 16 << 10;
 
@@ -97,4 +97,48 @@ pub(crate) struct Session {
     pub(crate) created_at: DateTime<Utc>,
     /// A closed session can be read, and takes no more messages.
     pub(crate) closed_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct SessionQuery {
+    pub(crate) project: Option<String>,
+    /// The token's own by default.
+    pub(crate) user: Option<String>,
+    pub(crate) limit: Option<u16>,
+    pub(crate) cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewMessage {
+    pub(crate) text: String,
+    /// Answer with server-sent events: the transcript as it grows, and last an `end` that holds the turn.
+    #[serde(default)]
+    pub(crate) stream: bool,
+}
+
+/// The execution of a message, once it has ended or a person is needed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Turn {
+    #[serde(flatten)]
+    pub(crate) execution: Execution,
+    /// What has to be answered for it to go on.
+    pub(crate) waits: Vec<Wait>,
+}
+
+/// A line of an exported session, and of the library's journal file. A stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct JournalLine {
+    pub(crate) seq: i32,
+    pub(crate) at: DateTime<Utc>,
+    pub(crate) format: i16,
+    pub(crate) entry: Entry,
+}
+
+impl JournalLine {
+    pub(crate) fn to_line(&self) -> String {
+        serde_json::to_string(self).expect("entries have string keys") + "\n"
+    }
 }

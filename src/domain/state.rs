@@ -50,9 +50,18 @@ words! { "snake_case":
     /// Where a task's accepted work goes: to a branch of its own, or into its target.
     Delivery { Branch, Merge }
     /// Whose work a task has to take in.
-    MergeSource { Dependency, Child, Branch }
+    MergeSource { Dependency, Child, Branch, Subagent }
+
+    /// Who shares the files of a session that has no task.
+    Scope { Task, Session, User, Agent, Global }
     /// Why a changed file deserves a second look: it can change what the checks prove.
     Flag { Test, Build }
+}
+
+impl Scope {
+    pub(crate) fn is_shared(self) -> bool {
+        matches!(self, Self::User | Self::Agent | Self::Global)
+    }
 }
 
 impl TaskStatus {
@@ -87,6 +96,7 @@ words! { "snake_case":
         Signal,
         Timer,
         Subtasks,
+        Subagent,
         Budget,
         Paused,
         Reconciliation,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{ExecutionId, SessionOptions};
+
 /// A kind of subagent, as a `subagents/NAME.md` file describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SubagentSpec {
@@ -34,4 +36,19 @@ pub(crate) struct SubagentRole {
     pub(crate) steps: Option<u32>,
     /// 1 for the subagent of an agent that is none itself.
     pub(crate) depth: u32,
+}
+
+/// A subagent as its parent asks for it.
+#[derive(Clone, Debug)]
+pub(crate) struct NewSubagent {
+    /// That of the call, so that a repeat starts no second one.
+    pub(crate) id: ExecutionId,
+    pub(crate) role: SubagentRole,
+    pub(crate) input: String,
+    pub(crate) model: Option<String>,
+    pub(crate) options: SessionOptions,
+    pub(crate) files: SubagentFiles,
+    pub(crate) is_background: bool,
+    /// The most subagents that may come of one execution, at all depths together.
+    pub(crate) most: u32,
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Answer, Commit, Entry, InputSource, InvocationId, WaitId, WaitRequest};
+use super::{Answer, Commit, Entry, InputSource, InvocationId, JournalLine, SessionId, WaitId, WaitRequest};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TranscriptEntry {
@@ -79,12 +79,26 @@ pub(crate) struct Call {
     pub(crate) arguments: Value,
 }
 
+/// An entry of a subagent's own session.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct SubagentEntry {
+    pub(crate) subagent: String,
+    pub(crate) session_id: SessionId,
+    pub(crate) entry: TranscriptEntry,
+}
+
 /// A piece of a reply that is still being written. It is not stored and may be dropped.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Delta {
     /// The position of the last entry before it.
     pub(crate) after: i32,
     pub(crate) text: String,
+}
+
+impl From<JournalLine> for TranscriptEntry {
+    fn from(JournalLine { seq, at, entry, .. }: JournalLine) -> Self {
+        Self { seq, at, said: entry.into() }
+    }
 }
 
 impl From<Entry> for Said {

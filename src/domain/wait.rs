@@ -50,6 +50,11 @@ pub(crate) enum WaitRequest {
     Tasks {
         tasks: Vec<TaskId>,
     },
+    /// Until a subagent has ended.
+    Subagent {
+        execution_id: ExecutionId,
+        name: String,
+    },
     Timer {
         seconds: u32,
     },
@@ -105,7 +110,7 @@ impl WaitRequest {
             Self::Reconciliation(_) => WaitKind::Reconciliation,
             Self::Question { .. } => WaitKind::UserInput,
             Self::Signal { .. } => WaitKind::ExternalEvent,
-            Self::Process { .. } | Self::Tasks { .. } => WaitKind::AsyncOperation,
+            Self::Process { .. } | Self::Tasks { .. } | Self::Subagent { .. } => WaitKind::AsyncOperation,
             Self::Timer { .. } => WaitKind::Timer,
             Self::Retry { .. } => WaitKind::Retry,
             Self::Budget(_) => WaitKind::Budget,
@@ -118,6 +123,7 @@ impl WaitRequest {
         match self {
             Self::Approval(call) | Self::Reconciliation(call) => Some(call.invocation_id),
             Self::Process { process, .. } => Some(*process),
+            Self::Subagent { execution_id, .. } => Some(InvocationId(execution_id.0)),
             _ => None,
         }
     }
@@ -163,6 +169,9 @@ impl WaitRequest {
             }
             Self::Tasks { tasks } => {
                 (ReasonCode::Subtasks, format!("Waiting for {} other tasks.", tasks.len()))
+            }
+            Self::Subagent { name, .. } => {
+                (ReasonCode::Subagent, format!("Waiting for the subagent {name}."))
             }
             Self::Timer { seconds } => (ReasonCode::Timer, format!("Waiting for at most {}.", time(seconds))),
             Self::Retry { cause, seconds } => (

@@ -39,6 +39,10 @@ pub(crate) fn tools(
         Arc::new(decision::ProposeDecision { ledger: ledger.clone(), lease: lease.clone() }),
         Arc::new(evidence::RecordEvidence { ledger: ledger.clone(), lease: lease.clone(), files }),
     ];
+    if lease.is_subagent {
+        // It answers to its parent, and has no task to split or to file.
+        tools.remove(0);
+    }
     if lease.task.is_some() {
         tools.push(Arc::new(submission::RequestSubmission));
     }

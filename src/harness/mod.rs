@@ -11,12 +11,14 @@ mod host;
 mod invoke;
 mod kit;
 mod loop_guard;
+mod memory;
 mod middleware;
 mod offload;
 mod plan;
 mod rules;
 mod skills;
 mod stack;
+mod subagents;
 #[cfg(test)]
 mod tests;
 mod todos;
@@ -32,10 +34,12 @@ pub(crate) use self::{
     hooks::HookSettings,
     kit::{Checkout, FileSettings, KitStore, Library, McpSettings},
     loop_guard::LoopGuard,
+    memory::{MemorySettings, ModelScribe},
     middleware::{Layers, Middleware, Step, ToolStep, ToolUse},
     rules::ToolRules,
     skills::SkillSettings,
     stack::{Features, HarnessSettings},
+    subagents::Subagents,
 };
 use crate::{
     domain::{CallEnd, Entry, Next, ReasonCode, Reply, ToolCall},

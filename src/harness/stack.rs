@@ -16,10 +16,12 @@ use super::{
     host::Host,
     kit::{Kit, Library},
     loop_guard::LoopGuard,
+    memory::{MemoryFiles, MemorySettings, Remembering},
     offload::Offload,
     plan::PlanMode,
     rules::{Rules, ToolRules},
     skills::{SkillSettings, Skills},
+    subagents::{Spawning, Subagents},
     todos::Todos,
     validation::Validation,
 };
@@ -38,6 +40,8 @@ pub(crate) struct HarnessSettings {
     pub(crate) tool_rules: ToolRules,
     pub(crate) handlers: Vec<Arc<dyn Handler>>,
     pub(crate) context_sources: Vec<Arc<dyn ContextSource>>,
+    pub(crate) memory: MemorySettings,
+    pub(crate) subagents: Subagents,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -74,6 +78,14 @@ impl Agent {
             layer(Offload::new(context, window)).filter(|_| context.offload),
             layer(Code).filter(|_| features.run_code),
             layer(Todos).filter(|_| features.todos),
+            layer(Remembering {
+                shown_tokens: settings
+                    .memory
+                    .shown_tokens
+                    .min(usize::try_from(window / 8).unwrap_or(usize::MAX)),
+            })
+            .filter(|_| settings.memory.enabled),
+            layer(settings.subagents),
             layer(Kit { library: library.clone(), skills: *skills }),
             layer(Skills { library: library.clone(), settings: *skills }).filter(|_| skills.enabled),
             layer(Contexts(context_sources.clone())).filter(|_| !context_sources.is_empty()),
@@ -83,6 +95,8 @@ impl Agent {
             layer(Host),
             layer(PlanMode { is_always_on: features.plan }),
             layer(Approval(approval.clone())),
+            layer(MemoryFiles),
+            layer(Spawning(settings.subagents)),
             layer(Compactor { settings: *context, window }),
             layer(Budget),
         ];

@@ -114,6 +114,8 @@ async fn each_hook_wraps_the_next_like_an_onion() {
         journal: &journal,
         session: &Default::default(),
         files: None,
+        memory: None,
+        spawner: None,
         tools: &[Arc::new(Echo(Definition::of::<Value>("echo", "Echoes.")))],
         contract: &Contract::default(),
         is_task: false,

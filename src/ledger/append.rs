@@ -24,6 +24,8 @@ pub(crate) struct Append {
     pub(crate) folder: String,
     /// Set when the execution comes to have background processes, or to have none. They tie it to this host.
     pub(crate) has_processes: Option<bool>,
+    /// If the entries compact the journal, how soon it is to be read for things to remember.
+    pub(crate) extract_after: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -52,6 +54,7 @@ impl Append {
             merge: None,
             folder: String::new(),
             has_processes: None,
+            extract_after: None,
         }
     }
 }
@@ -134,7 +137,12 @@ impl Ledger {
                 }
                 Change::Settle { invocation, status } => tx.settle_invocation(*invocation, *status).await?,
                 Change::MoveHead { head, base } => tx.move_head(lease.workspace, head, base).await?,
-                Change::ResumeFrom(position) => tx.note_compaction(lease.session, *position).await?,
+                Change::ResumeFrom(position) => {
+                    tx.note_compaction(lease.session, *position).await?;
+                    if let Some(after) = append.extract_after {
+                        tx.queue_extraction(lease, after).await?;
+                    }
+                }
                 Change::OpenWait(wait) => {
                     let execution = tx.lock_execution(lease.execution).await?;
                     tx.open_wait(&execution, wait).await?;

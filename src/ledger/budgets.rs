@@ -6,7 +6,7 @@
 use sqlx::PgExecutor;
 use uuid::Uuid;
 
-use super::{Lease, Ledger, Result, executions::LockedExecution, tx::Tx};
+use super::{Ledger, Result, executions::LockedExecution, tx::Tx};
 use crate::domain::{
     Answer, Budget, Contract, ExecutionId, ProjectId, Shortfall, Spend, WaitId, WaitRequest,
 };
@@ -97,8 +97,8 @@ impl Tx<'_> {
 }
 
 impl Ledger {
-    pub(crate) async fn funds(&self, lease: &Lease) -> Result<Funds> {
-        funds(&self.pool, lease.execution).await
+    pub(crate) async fn funds(&self, execution: ExecutionId) -> Result<Funds> {
+        funds(&self.pool, execution).await
     }
 
     /// Ends the project's BUDGET waits whose limit no longer holds them back. One that a crash makes

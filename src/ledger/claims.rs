@@ -4,7 +4,8 @@
 //! lane and nothing behind it, so a long queue that a limit holds back costs the others nothing.
 
 use std::{
-    collections::HashMap,
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -18,7 +19,7 @@ use crate::domain::{
     rules::CRASHES_BEFORE_ISOLATION,
 };
 
-/// With its second half, the advisory lock under which claims that a limit applies to take turns.
+/// With its second half, the advisory lock under which claims take turns if they could break a limit or share a workspace.
 const LIMIT_LOCK: i32 = 0x6c68_0004;
 
 /// A claimed execution, with all that its slice needs besides the journal.
@@ -37,6 +38,9 @@ pub(crate) struct Assignment {
     pub(crate) has_mail: bool,
     pub(crate) has_merges: bool,
     pub(crate) has_budget: bool,
+    pub(crate) has_memory: bool,
+    /// Other sessions may have changed its files since its last slice.
+    pub(crate) shares_workspace: bool,
     /// It had background processes when its files were last saved.
     pub(crate) has_processes: bool,
     /// Workers that died holding it since it last made progress.
@@ -76,12 +80,13 @@ impl Taking<'_> {
 
 impl Ledger {
     pub(crate) async fn claim(&self, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Assignment>> {
-        let candidates = self.candidates(worker, taking).await?;
+        let (candidates, must_take_turns) = self.candidates(worker, taking).await?;
         let Some(first) = candidates.first() else { return Ok(Vec::new()) };
         let is_contested = candidates.iter().any(|candidate| candidate.project != first.project);
-        let claimed = if candidates
-            .iter()
-            .any(|candidate| candidate.project_limit.is_some() || candidate.model_limit.is_some())
+        let claimed = if must_take_turns
+            || candidates
+                .iter()
+                .any(|candidate| candidate.project_limit.is_some() || candidate.model_limit.is_some())
         {
             let mut tx = self.begin().await?;
             sqlx::query!("select pg_advisory_xact_lock($1, 0)", LIMIT_LOCK).execute(&mut *tx.db).await?;
@@ -97,7 +102,8 @@ impl Ledger {
         Ok(claimed)
     }
 
-    async fn candidates(&self, worker: &Worker, taking: Taking<'_>) -> Result<Vec<Candidate>> {
+    /// At most one for each shared workspace, and whether there is such a one.
+    async fn candidates(&self, worker: &Worker, taking: Taking<'_>) -> Result<(Vec<Candidate>, bool)> {
         let rows = sqlx::query!(
             r#"with recursive lanes as (
                    (select project_id, lane from executions where status = 'READY' and ready_at is not null and may_run
@@ -108,12 +114,13 @@ impl Ledger {
                        where status = 'READY' and ready_at is not null and may_run and (project_id, lane) > (l.project_id, l.lane)
                        order by project_id, lane limit 1) next
                )
-               select head.id, head.project_id, head.lane, head.priority, head.ready_at as "ready_at!",
+               select head.id, head.shared_workspace, head.project_id, head.lane, head.priority, head.ready_at as "ready_at!",
                       (select concurrency from projects where id = l.project_id)
                from lanes l, lateral (
-                   select e.id, e.project_id, e.lane, e.priority, e.ready_at from executions e
+                   select e.id, e.shared_workspace, e.project_id, e.lane, e.priority, e.ready_at from executions e
                    where e.project_id = l.project_id and e.lane = l.lane and e.status = 'READY' and e.may_run
                      and e.ready_at <= now() and (e.crashes >= $2) = $3 and ($7::uuid[] is null or e.id = any($7))
+                     and (e.shared_workspace is null or not is_anothers_turn(e.shared_workspace, e.id))
                      and (e.host_id is null or e.host_id = $1 or (
                          select case
                              when e.has_processes
@@ -132,7 +139,10 @@ impl Ledger {
             i64::try_from(taking.limit).unwrap_or(i64::MAX),
             taking.only as _,
         );
-        let candidates = rows.fetch_all(&self.pool).await?.into_iter().map(|row| Candidate {
+        let (mut rows, mut shared) = (rows.fetch_all(&self.pool).await?, HashSet::new());
+        rows.sort_by_key(|row| (Reverse(row.priority), row.ready_at));
+        rows.retain(|row| row.shared_workspace.is_none_or(|workspace| shared.insert(workspace)));
+        let candidates = rows.into_iter().map(|row| Candidate {
             id: row.id,
             project: row.project_id,
             project_limit: row.concurrency.map(i64::from),
@@ -140,7 +150,7 @@ impl Ledger {
             priority: row.priority,
             ready_at: row.ready_at,
         });
-        Ok(candidates.collect())
+        Ok((candidates.collect(), !shared.is_empty()))
     }
 
     async fn load(&self, db: impl PgExecutor<'_>, taking: Taking<'_>) -> Result<Load> {
@@ -174,22 +184,27 @@ async fn lease_out(
     let rows = sqlx::query!(
         r#"with claimed as (
                update executions
-               set status = 'RUNNING', worker_id = $1, fence = nextval('fences'), slices = slices + 1, reason = null
+               set status = 'RUNNING', worker_id = $1, fence = nextval('fences'), slices = slices + 1, reason = null,
+                   host_id = case when shared_workspace is null then host_id else $3 end
                where id = any(array(
                    select e.id from executions e
                    where e.id = any($2) and e.status = 'READY' and e.may_run and e.ready_at <= now()
+                     and (e.shared_workspace is null or not is_anothers_turn(e.shared_workspace, e.id))
                      and exists (select from workers where id = $1 for key share)
                      and not exists (
                          select from invocations i join workers w on w.host_id = i.host_id
                          where i.execution_id = e.id and i.status = 'STARTED' and i.host_id <> $3)
                    for no key update skip locked))
-               returning id, fence, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, was_interrupted
+               returning id, fence, parent_id, shared_workspace, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, was_interrupted
            )
            select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.budget_id, c.has_mail, c.has_processes, c.crashes, c.was_interrupted,
                   s.workspace_id, s.agent, s.model, s.repo, s.user_name, s.options, s.subagent, t.title as "title?",
                   t.contract as "task_contract?: Contract", p.contract as project_contract,
                   w.base as "base?: Commit", w.head as "head?: Commit", w.host_id as "host?: HostId",
-                  exists (select from merges where task_id = c.task_id and conflicts is null) as "has_merges!"
+                  c.parent_id, c.shared_workspace,
+                  exists (select from memories where project_id = c.project_id and user_name = s.user_name) as "has_memory!",
+                  exists (select from merges where (task_id = c.task_id and c.parent_id is null or execution_id = c.id) and conflicts is null)
+                      as "has_merges!"
            from claimed c
            join sessions s on s.id = c.session_id
            join projects p on p.id = c.project_id
@@ -206,7 +221,8 @@ async fn lease_out(
             fence: row.fence,
             project: row.project_id,
             session: row.session_id,
-            task: row.task_id,
+            task: row.task_id.filter(|_| row.parent_id.is_none()),
+            is_subagent: row.parent_id.is_some(),
             workspace: row.workspace_id,
             host: worker.host,
             agent: Arc::from(row.agent),
@@ -227,6 +243,8 @@ async fn lease_out(
         }),
         has_mail: row.has_mail,
         has_merges: row.has_merges,
+        has_memory: row.has_memory,
+        shares_workspace: row.shared_workspace.is_some(),
         has_processes: row.has_processes,
         crashes: row.crashes,
         was_interrupted: row.was_interrupted,

@@ -11,7 +11,8 @@ use sqlx::{
 
 use super::{LedgerError, Result};
 use crate::domain::{
-    Answer, Budget, Contract, Entry, Happened, Reason, Repo, SessionOptions, SubagentRole, WaitRequest,
+    Answer, Budget, Contract, Entry, Happened, Reason, ReplyTo, Repo, SessionOptions, SubagentRole,
+    WaitRequest,
 };
 
 /// sqlx's own `Json` travels as `jsonb`, which rejects NUL.
@@ -39,7 +40,18 @@ macro_rules! json_columns {
     )+};
 }
 
-json_columns!(Answer, Budget, Contract, Happened, Reason, Repo, SessionOptions, SubagentRole, WaitRequest);
+json_columns!(
+    Answer,
+    Budget,
+    Contract,
+    Happened,
+    Reason,
+    ReplyTo,
+    Repo,
+    SessionOptions,
+    SubagentRole,
+    WaitRequest
+);
 
 pub(super) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("domain values have string keys and cannot fail to serialize")

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{
     Caller, IdempotencyKey, Lease, Ledger, Result,
-    sessions::NewSession,
+    sessions::SessionRow,
     tasks::{LockedTask, TaskRow},
     tx::Tx,
 };
@@ -155,9 +155,13 @@ impl Ledger {
 
     /// The execution's task as it is now: it may have got one during this slice.
     pub(crate) async fn own_task(&self, lease: &Lease) -> Result<Option<TaskId>> {
-        Ok(sqlx::query_scalar!("select task_id from executions where id = $1", lease.execution.0)
-            .fetch_one(&self.pool)
-            .await?)
+        Ok(sqlx::query_scalar!(
+            "select task_id from executions where id = $1 and parent_id is null",
+            lease.execution.0
+        )
+        .fetch_optional(&self.pool)
+        .await?
+        .flatten())
     }
 
     /// The tasks that an agent may wait for without risk of a cycle: its children and its dependencies.
@@ -211,6 +215,15 @@ impl Tx<'_> {
     }
 
     async fn adopt(&mut self, lease: &Lease, id: TaskId, own: &Subtask, review: bool) -> Result<LockedTask> {
+        let scope = sqlx::query_scalar!("select scope from sessions where id = $1", lease.session.0)
+            .fetch_one(&mut *self.db)
+            .await?;
+        if scope.is_shared() {
+            let message = format!(
+                "This conversation shares its files with others (scope {scope}), so it cannot become a task."
+            );
+            return Err(Refusal::Conflict { code: "shared_workspace", message }.into());
+        }
         let inherited = self.project_contract(lease.project).await?.unwrap_or_default();
         let contract = Contract::for_task(Some(inherited), &own.checks, review.then_some(true))?;
         let run = sqlx::query!(
@@ -283,12 +296,13 @@ impl Tx<'_> {
         }
         let mut children = Vec::new();
         for (id, subtask) in ids.iter().zip(subtasks) {
-            let session = NewSession {
+            let session = SessionRow {
                 project: lease.project,
                 agent: &lease.agent,
                 model: from.model.as_deref(),
                 user: &from.user_name,
                 repo: from.repo.as_ref(),
+                ..SessionRow::default()
             };
             let session = self.create_session(session).await?;
             if let Some(head) = &from.head {

@@ -1,6 +1,7 @@
 //! How executions begin and end, one at a time in each session.
 
 use chrono::{DateTime, Utc};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::{
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::domain::{
     Actor, Entry, Execution, ExecutionId, ExecutionStatus, Happened, OpenCall, Power, ProjectId, Reason,
-    ReasonCode, Refusal, Role, SessionId, SliceOutcome, SliceReport, TaskId,
+    ReasonCode, Refusal, ReplyTo, Role, Scope, SessionId, SliceOutcome, SliceReport, TaskId, WorkspaceId,
 };
 
 /// An execution whose row this transaction has locked.
@@ -20,7 +21,13 @@ pub(super) struct LockedExecution {
     pub(super) id: ExecutionId,
     pub(super) project_id: ProjectId,
     pub(super) session_id: SessionId,
+    /// The task whose status follows it. A subagent has none.
     pub(super) task_id: Option<TaskId>,
+    /// The task that it works for, as a subagent does for its parent's.
+    pub(super) serves: Option<TaskId>,
+    pub(super) parent_id: Option<ExecutionId>,
+    pub(super) reply_to: Option<ReplyTo>,
+    pub(super) scope: Scope,
     pub(super) status: ExecutionStatus,
     pub(super) ready_at: Option<DateTime<Utc>>,
     pub(super) fence: i64,
@@ -58,7 +65,7 @@ impl LockedExecution {
     }
 
     pub(super) fn subject(&self) -> Subject {
-        Subject { project: Some(self.project_id), task: self.task_id, execution: Some(self.id) }
+        Subject { project: Some(self.project_id), task: self.serves, execution: Some(self.id) }
     }
 }
 
@@ -119,11 +126,13 @@ impl Ledger {
         let actor = &caller.actor;
         actor.require(Power::Steer, "cancel an execution")?;
         let mut tx = self.begin_as(actor).await?;
-        let found =
-            sqlx::query!("select project_id, session_id, task_id from executions where id = $1", id.0);
+        let found = sqlx::query!(
+            "select project_id, session_id, task_id, parent_id from executions where id = $1",
+            id.0
+        );
         let found = found.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("execution"))?;
         actor.sees(found.project_id, "execution")?;
-        if let Some(task) = found.task_id {
+        if let Some(task) = found.task_id.filter(|_| found.parent_id.is_none()) {
             let message = format!("This execution belongs to task {task}. Cancel the task instead.");
             return Err(Refusal::Conflict { code: "belongs_to_task", message }.into());
         }
@@ -143,13 +152,20 @@ impl Ledger {
 
     pub(crate) async fn execution(&self, actor: &Actor, id: ExecutionId) -> Result<Execution> {
         let row = sqlx::query!(
-            "select project_id, status, reason, session_id, task_id, output, slices, steps, input_tokens, output_tokens, cached_tokens,
+            "select project_id, status, reason, session_id, task_id, parent_id, output, slices, steps, input_tokens, output_tokens, cached_tokens,
                     estimated, nano_usd, unpriced, active_ms, auto_resume, created_by, created_at, ended_at
              from executions where id = $1",
             id.0,
         );
         let row = row.fetch_optional(&self.pool).await?.ok_or(Refusal::NotFound("execution"))?;
         actor.sees(row.project_id, "execution")?;
+        if row.task_id.is_none()
+            && row.created_by != actor.name
+            && actor.role != Role::Worker
+            && !actor.may(Power::Judge)
+        {
+            self.admit_reader(actor, row.session_id).await?;
+        }
         Ok(Execution {
             id,
             status: row.status,
@@ -157,6 +173,7 @@ impl Ledger {
             session_id: row.session_id,
             task_id: row.task_id,
             output: row.output,
+            parent_id: row.parent_id,
             slices: row.slices,
             auto_resume: row.auto_resume,
             usage: usage_of!(row),
@@ -173,8 +190,12 @@ impl Tx<'_> {
         self.lock_session(run.session).await?;
         let is_first = sqlx::query_scalar!(
             r#"insert into executions (id, project_id, session_id, task_id, status, reason, priority, budget_id, auto_resume, may_run,
-                                       created_by, lane, host_id, ready_at)
+                                       created_by, lane, host_id, shared_workspace, asked_at_seq, ready_at)
                select $1, $2, s.id, $4, 'READY', $5, $6, $7, $8, $8, $9, s.agent || E'\n' || coalesce(s.model, ''), w.host_id,
+                      case when s.scope in ('user', 'agent', 'global')
+                             or exists (select from executions where shared_workspace = s.workspace_id and ended_at is null)
+                           then s.workspace_id end,
+                      (select coalesce(max(seq), 0) from journal where session_id = $3),
                       case when not exists (select from executions where session_id = $3 and ended_at is null) then now() end
                from sessions s left join workspaces w on w.id = s.workspace_id where s.id = $3
                returning ready_at is not null as "is_first!""#,
@@ -206,8 +227,10 @@ impl Tx<'_> {
     pub(super) async fn lock_execution(&mut self, id: ExecutionId) -> Result<LockedExecution> {
         let execution = sqlx::query_as!(
             LockedExecution,
-            "select id, project_id, session_id, task_id, status, ready_at, fence, has_mail, has_processes, faults, auto_resume, may_run
-             from executions where id = $1 for no key update",
+            r#"select id, project_id, session_id, case when parent_id is null then task_id end as "task_id: TaskId", task_id as serves,
+                      parent_id, reply_to, (select scope from sessions where id = session_id) as "scope!: Scope",
+                      status, ready_at, fence, has_mail, has_processes, faults, auto_resume, may_run
+               from executions where id = $1 for no key update"#,
             id.0,
         );
         Ok(execution.fetch_one(&mut *self.db).await?)
@@ -239,11 +262,26 @@ impl Tx<'_> {
             if let Some(reason) = &reason {
                 self.close_calls(execution.session_id, reason).await?;
             }
+            if execution.scope == Scope::Task && execution.serves.is_none() {
+                sqlx::query!(
+                    "update sessions set workspace_id = $2 where id = $1",
+                    execution.session_id.0,
+                    WorkspaceId::generate().0
+                )
+                .execute(&mut *self.db)
+                .await?;
+            }
             self.admit_next(execution.session_id).await?;
         }
         if reason.is_some() || execution.has_processes {
             self.hint(Topic::Leases);
         }
+        if reason.is_some() || execution.parent_id.is_some() {
+            // Its subagents have to be stopped, or its parent told.
+            self.hint(Topic::Schedule);
+        }
+        self.tell_channel(execution, "reply", json!({"status": status, "text": output, "reason": reason}))
+            .await?;
         self.emit(execution.subject(), Happened::ExecutionEnded { status, reason });
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A new task from a step of an old one: its conversation and its files, together.
 
-use super::{Caller, Ledger, Result, journal::entries_after, sessions::NewSession, tasks::TaskRow};
+use super::{Caller, Ledger, Result, journal::entries_after, sessions::SessionRow, tasks::TaskRow};
 use crate::domain::{Budget, Contract, Entry, Fork, InputSource, Power, Refusal, Task, TaskId, fork_point};
 
 impl Ledger {
@@ -32,13 +32,14 @@ impl Ledger {
         }
         let point = fork_point(&entries_after(&mut *tx.db, old.session_id, 0).await?, fork.step)?;
 
-        let session = NewSession {
+        let session = SessionRow {
             project: old.project_id,
             agent: fork.agent.as_deref().unwrap_or(&old.agent),
             // Another agent comes with its own model.
             model: fork.model.as_deref().or(old.model.as_deref().filter(|_| fork.agent.is_none())),
             user: actor.user(Some(&old.user_name)).unwrap_or(&actor.name),
             repo: old.repo.as_ref(),
+            ..SessionRow::default()
         };
         let session = tx.create_session(session).await?;
         sqlx::query!(

@@ -1,9 +1,10 @@
 //! An input from outside, and where it goes: a new session, an old one, an open question, or a task.
 
-use super::{Caller, Ledger, Result, executions::NewRun, sessions::NewSession, tasks::LockedTask, tx::Tx};
+use super::{Caller, Ledger, Result, executions::NewRun, sessions::SessionRow, tasks::LockedTask, tx::Tx};
 use crate::domain::{
     Actor, DEFAULT_AGENT, Entry, Execution, ExecutionId, ExecutionStatus, InputSource, NewExecution, Power,
-    ProjectId, ReasonCode, Refusal, Repo, SessionId, TaskId, TaskStatus, WorkspaceId, prompt,
+    ProjectId, ReasonCode, Refusal, Repo, Route, Scope, SessionId, TaskId, TaskStatus, Turn, WorkspaceId,
+    prompt,
 };
 
 struct Session {
@@ -18,8 +19,13 @@ struct Session {
 
 impl Ledger {
     /// If the session's agent waits for an answer to a question, the input is that answer, and the
-    /// execution that asked is returned.
-    pub(crate) async fn create_execution(&self, caller: &Caller, new: &NewExecution) -> Result<Execution> {
+    /// execution that asked is returned. `scope` is for a session that has to be made.
+    pub(crate) async fn create_execution(
+        &self,
+        caller: &Caller,
+        new: &NewExecution,
+        scope: Scope,
+    ) -> Result<Execution> {
         let actor = &caller.actor;
         actor.require(Power::Steer, "start an execution")?;
         new.validate()?;
@@ -27,10 +33,19 @@ impl Ledger {
         let user = actor.user(new.user.as_deref())?;
 
         let mut tx = self.begin_as(actor).await?;
+        let mut usual_repo = None;
         let (project, named, of_task) = match (new.session_id, new.task_id) {
-            (None, None) => (tx.project(actor, new.project.as_deref()).await?.id, None, None),
+            (None, None) => {
+                let project = tx.project(actor, new.project.as_deref()).await?;
+                usual_repo = project.repo;
+                (project.id, None, None)
+            }
             _ => tx.named_sessions(actor, new).await?,
         };
+        if let Some(session) = named.as_ref().filter(|session| session.unfinished_task.is_none()) {
+            // The agent would answer from that user's memory and files.
+            actor.user(Some(&session.user_name))?;
+        }
         let asking = match named.as_ref().or(of_task.as_ref()) {
             Some(session) => tx.execution_with_question(session.id).await?,
             None => None,
@@ -42,22 +57,97 @@ impl Ledger {
         }
         let task = new.task_id.or(named.as_ref().and_then(|session| session.unfinished_task));
         match (asking, task) {
-            (Some(asking), _) => {
-                let (mut task, execution) = tx.lock_with_task(asking).await?;
-                if !tx.answer_question(task.as_mut(), &execution, &new.input).await? {
-                    return Err(super::LedgerError::Unavailable(
-                        "the question was answered just now".to_owned(),
-                    ));
-                }
-            }
+            (Some(asking), _) => tx.reply_to_question(asking, &new.input).await?,
             (None, Some(task)) => {
                 let mut task = tx.lock_task(task).await?;
                 tx.take_up(&mut task, id, new, named.as_ref(), of_task.as_ref()).await?;
             }
-            (None, None) => tx.add_taskless(id, project, named.map(|session| session.id), new, user).await?,
+            (None, None) => {
+                let session = match named {
+                    Some(session) => session.id,
+                    None => {
+                        let agent = new.agent.as_deref().unwrap_or(DEFAULT_AGENT);
+                        let repo = new.repo.as_ref().or(usual_repo.as_ref());
+                        tx.create_session(SessionRow {
+                            project,
+                            agent,
+                            user,
+                            repo,
+                            scope: Some(scope),
+                            ..SessionRow::default()
+                        })
+                        .await?
+                    }
+                };
+                tx.add_taskless(id, project, session, &new.input, new.auto_resume != Some(false)).await?;
+            }
         }
         tx.commit().await?;
         self.execution(actor, id).await
+    }
+
+    /// The same for a channel's message, whose route has checked the caller.
+    pub(crate) async fn receive(&self, caller: &Caller, route: &Route, scope: Scope) -> Result<Execution> {
+        let actor = &caller.actor;
+        let mut tx = self.begin_as(actor).await?;
+        let project = tx.project(actor, route.project.as_deref()).await?;
+        let row = SessionRow {
+            project: project.id,
+            agent: &route.agent,
+            user: &route.user,
+            repo: project.repo.as_ref(),
+            scope: Some(scope),
+            channel_key: Some(&route.key),
+            ..SessionRow::default()
+        };
+        let session = tx.create_session(row).await?;
+        let asking = tx.execution_with_question(session).await?;
+        let id = asking.unwrap_or_else(ExecutionId::generate);
+        if let Some(earlier) = tx.seen_before(caller, project.id, id.0).await? {
+            drop(tx);
+            return self.execution(actor, ExecutionId(earlier)).await;
+        }
+        let task = sqlx::query!(
+            "select from tasks where session_id = $1 and status not in ('DONE', 'CANCELLED')",
+            session.0
+        );
+        if asking.is_some() {
+            tx.reply_to_question(id, &route.input).await?;
+        } else if task.fetch_optional(&mut *tx.db).await?.is_some() {
+            // The agent has made this conversation into a task, so the sender gets a new one.
+            sqlx::query!("update sessions set channel_key = null where id = $1", session.0)
+                .execute(&mut *tx.db)
+                .await?;
+            let session = tx.create_session(row).await?;
+            tx.add_taskless(id, project.id, session, &route.input, true).await?;
+        } else {
+            tx.add_taskless(id, project.id, session, &route.input, true).await?;
+        }
+        sqlx::query!("update executions set reply_to = $2 where id = $1", id.0, route.reply_to as _)
+            .execute(&mut *tx.db)
+            .await?;
+        tx.commit().await?;
+        self.execution(actor, id).await
+    }
+
+    /// The execution, if it has ended or its session waits for a person.
+    pub(crate) async fn turn(&self, actor: &Actor, id: ExecutionId) -> Result<Option<Turn>> {
+        let execution = self.execution(actor, id).await?;
+        if execution.status.is_finished() {
+            return Ok(Some(Turn { execution, waits: Vec::new() }));
+        }
+        let open = sqlx::query_scalar!(
+        "with own as (select id from executions where session_id = $1 and ended_at is null)
+         select id from waits where status = 'OPEN' and needs_person
+           and execution_id = any(array(table own union all select id from executions where root_id = any(array(table own))))
+         order by created_at",
+        execution.session_id.0,
+    );
+        let mut waits = Vec::new();
+        for wait in open.fetch_all(&self.pool).await? {
+            waits.push(self.wait(actor, wait).await?);
+        }
+        Ok((!waits.is_empty()).then_some(Turn { execution, waits }))
     }
 }
 
@@ -115,40 +205,28 @@ impl Tx<'_> {
         Ok(asking.fetch_optional(&mut *self.db).await?)
     }
 
+    async fn reply_to_question(&mut self, asking: ExecutionId, text: &str) -> Result<()> {
+        let (mut task, execution) = self.lock_with_task(asking).await?;
+        if self.answer_question(task.as_mut(), &execution, text).await? {
+            sqlx::query!("update executions e set asked_at_seq = (select max(seq) from journal where session_id = e.session_id) where id = $1", asking.0).execute(&mut *self.db).await?;
+            return Ok(());
+        }
+        Err(super::LedgerError::Unavailable("the question was answered just now".to_owned()))
+    }
+
     async fn add_taskless(
         &mut self,
         id: ExecutionId,
         project: ProjectId,
-        session: Option<SessionId>,
-        new: &NewExecution,
-        user: &str,
+        session: SessionId,
+        input: &str,
+        auto_resume: bool,
     ) -> Result<()> {
-        let defaults = sqlx::query!("select repo, contract from projects where id = $1", project.0)
-            .fetch_one(&mut *self.db)
-            .await?;
-        let session = match session {
-            Some(session) => session,
-            None => {
-                let (agent, repo) = (
-                    new.agent.as_deref().unwrap_or(DEFAULT_AGENT),
-                    new.repo.as_ref().or(defaults.repo.as_ref()),
-                );
-                self.create_session(NewSession { project, agent, model: None, user, repo }).await?
-            }
-        };
-        let budget = self
-            .create_budget(defaults.contract.and_then(|contract| contract.budget).unwrap_or_default())
-            .await?;
-        let run = NewRun {
-            id,
-            project,
-            session,
-            task: None,
-            priority: 0,
-            budget,
-            auto_resume: new.auto_resume != Some(false),
-        };
-        self.add_execution(run, &[Entry::input(InputSource::Message, new.input.as_str())]).await
+        self.lock_open_session(session).await?;
+        let limits = self.project_contract(project).await?.and_then(|contract| contract.budget);
+        let budget = self.create_budget(limits.unwrap_or_default()).await?;
+        let run = NewRun { id, project, session, task: None, priority: 0, budget, auto_resume };
+        self.add_execution(run, &[Entry::input(InputSource::Message, input)]).await
     }
 
     /// Gives a task that nothing is working on a new execution, if need be in another session.
@@ -177,12 +255,13 @@ impl Tx<'_> {
         let other = match (named, own, &new.agent) {
             (Some(named), ..) if named.id != task.session_id => Some(named.id),
             (None, Some(own), Some(agent)) if *agent != own.agent => {
-                let session = NewSession {
+                let session = SessionRow {
                     project: task.project_id,
                     agent,
                     model: None,
                     user: &own.user_name,
                     repo: own.repo.as_ref(),
+                    ..SessionRow::default()
                 };
                 Some(self.create_session(session).await?)
             }
@@ -197,7 +276,7 @@ impl Tx<'_> {
 
     /// The new session gets a workspace of its own with the task's files, so the old one can go on as it is.
     async fn move_to_session(&mut self, task: &mut LockedTask, session: SessionId) -> Result<()> {
-        self.lock_session(session).await?;
+        self.lock_open_session(session).await?;
         let is_busy = sqlx::query_scalar!(
             r#"select exists (select from executions where session_id = $1 and ended_at is null)
                    or exists (select from tasks where session_id = $1 and status not in ('DONE', 'CANCELLED')) as "is_busy!""#,
@@ -209,7 +288,7 @@ impl Tx<'_> {
         }
         let workspace = WorkspaceId::generate();
         let goal = sqlx::query_scalar!(
-            "with switched as (update sessions set workspace_id = $3, repo = (select repo from sessions where id = $4) where id = $2)
+            "with switched as (update sessions set workspace_id = $3, scope = 'session', repo = (select repo from sessions where id = $4) where id = $2)
              update tasks set session_id = $2 where id = $1 returning goal",
             task.id.0,
             session.0,

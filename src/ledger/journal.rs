@@ -9,9 +9,7 @@ use super::{
     codec::{decode_entry, encode_entry},
     tx::Tx,
 };
-use crate::domain::{
-    Actor, Conversation, Entry, ExecutionId, InvocationId, Refusal, SessionId, TranscriptEntry,
-};
+use crate::domain::{Conversation, Entry, ExecutionId, InvocationId, JournalLine, SessionId};
 
 #[derive(Debug)]
 pub(crate) struct Mail {
@@ -142,7 +140,8 @@ impl Ledger {
         tx.deliver_mail(lease.execution, lease.session).await?;
         let entries = entries_after(&mut *tx.db, lease.session, after).await?;
         let news = sqlx::query!(
-            r#"select has_mail, exists (select from merges where task_id = e.task_id and conflicts is null) as "has_merges!"
+            r#"select has_mail, exists (
+                   select from merges where (task_id = e.task_id and e.parent_id is null or execution_id = e.id) and conflicts is null) as "has_merges!"
                from executions e where id = $1"#,
             lease.execution.0,
         );
@@ -151,19 +150,20 @@ impl Ledger {
         Ok(Mail { entries, is_paused: news.has_mail, has_merges: news.has_merges })
     }
 
-    /// Up to `limit` entries after position `after`, for a reader.
-    pub(crate) async fn transcript(
+    /// Where its session's journal stood just before the execution was last given a message.
+    pub(crate) async fn position_before(&self, execution: ExecutionId) -> Result<i32> {
+        Ok(sqlx::query_scalar!("select asked_at_seq from executions where id = $1", execution.0)
+            .fetch_one(&self.pool)
+            .await?)
+    }
+
+    /// Up to `limit` entries after position `after`, of a session that the caller has admitted its reader to.
+    pub(crate) async fn journal_lines(
         &self,
-        actor: &Actor,
         session: SessionId,
         after: i32,
         limit: i64,
-    ) -> Result<Vec<TranscriptEntry>> {
-        let project = sqlx::query_scalar!("select project_id from sessions where id = $1", session.0);
-        actor.sees(
-            project.fetch_optional(&self.pool).await?.ok_or(Refusal::NotFound("session"))?,
-            "session",
-        )?;
+    ) -> Result<Vec<JournalLine>> {
         let rows = sqlx::query!(
             "select seq, at, format, body from journal where session_id = $1 and seq > $2 order by seq limit $3",
             session.0,
@@ -172,10 +172,11 @@ impl Ledger {
         );
         let rows = rows.fetch_all(&self.pool).await?.into_iter();
         rows.map(|row| {
-            Ok(TranscriptEntry {
+            Ok(JournalLine {
                 seq: row.seq,
                 at: row.at,
-                said: decode_entry(row.format, &row.body)?.into(),
+                format: Entry::FORMAT,
+                entry: decode_entry(row.format, &row.body)?,
             })
         })
         .collect()

@@ -25,6 +25,7 @@ pub(crate) struct Lease {
     pub(crate) session: SessionId,
     /// As it was at the claim. An execution without one can get one during its slice.
     pub(crate) task: Option<TaskId>,
+    pub(crate) is_subagent: bool,
     pub(crate) workspace: WorkspaceId,
     pub(crate) host: HostId,
     pub(crate) agent: Arc<str>,
@@ -46,6 +47,8 @@ pub(crate) enum Release {
     Done {
         output: String,
         work: Option<Box<Work>>,
+        /// How soon the journal is to be read for things to remember.
+        extract_after: Option<Duration>,
     },
     Failed(Reason),
     /// It broke off for a cause that may pass, and is tried again after a delay.
@@ -83,7 +86,12 @@ impl Ledger {
                 slice.park_for(budget_wait, WaitRequest::Budget(shortfall.clone())).await?
             }
             Release::Outage { cause, retry_after } => slice.sit_out(cause, *retry_after).await?,
-            Release::Done { output, work } => slice.finish(output, work.as_deref()).await?,
+            Release::Done { output, work, extract_after } => {
+                slice.finish(output, work.as_deref()).await?;
+                if let Some(after) = extract_after {
+                    tx.queue_extraction(lease, *after).await?;
+                }
+            }
             Release::Failed(reason) => slice.fail(reason.clone()).await?,
             Release::Fault(cause) => slice.try_later(cause).await?,
         }
@@ -173,6 +181,9 @@ impl SliceEnd<'_, '_> {
 
     /// A task's work is submitted only when that of all its children is in it.
     async fn finish(&mut self, output: &str, work: Option<&Work>) -> Result<()> {
+        if let Some(subagent) = self.tx.unreported_subagent(self.execution.id).await? {
+            return self.park_for(WaitId::generate(), subagent).await;
+        }
         if let Some(task) = &self.task {
             let rest = sqlx::query!(
                 r#"select array(select id from tasks where parent_id = $1 and status not in ('DONE', 'CANCELLED')) as "children!: Vec<TaskId>",

@@ -1,7 +1,7 @@
 //! Work of other tasks and branches that a workspace has yet to take in.
 
 use super::{Lease, Ledger, Result, tx::Tx};
-use crate::domain::{Commit, MergeSource, TaskId};
+use crate::domain::{Commit, ExecutionId, MergeSource, TaskId};
 
 #[derive(Clone, Debug)]
 pub(crate) struct PendingMerge {
@@ -50,15 +50,20 @@ impl Tx<'_> {
 
 impl Ledger {
     /// In the order in which they became ready.
-    pub(crate) async fn pending_merges(&self, task: TaskId) -> Result<Vec<PendingMerge>> {
+    pub(crate) async fn pending_merges(
+        &self,
+        task: Option<TaskId>,
+        execution: Option<ExecutionId>,
+    ) -> Result<Vec<PendingMerge>> {
         let merges = sqlx::query!(
             r#"select m.id, m.source, m.commit, coalesce(left(t.id::text, 8) || ' ' || to_json(t.title), m.origin) as "origin!",
                       s.summary as "summary?", s.known_gaps as "known_gaps?", s.risks as "risks?"
                from merges m
-               left join tasks t on t.id = case when m.source <> 'branch' then m.origin::uuid end
+               left join tasks t on t.id = case when m.source in ('dependency', 'child') then m.origin::uuid end
                left join submissions s on s.id = t.submission_id
-               where m.task_id = $1 and m.conflicts is null order by m.id"#,
-            task.0,
+               where (m.task_id = $1 or m.execution_id = $2) and m.conflicts is null order by m.id"#,
+            task as _,
+            execution as _,
         );
         let pending = merges.fetch_all(&self.pool).await?.into_iter().map(|row| {
             // Nobody reviews a child, so only its parent can pass on what it admits.

@@ -38,7 +38,10 @@ mod journal;
 mod knowledge;
 mod leases;
 mod liveness;
+mod memory;
+mod memory_jobs;
 mod merges;
+mod outbox;
 mod projects;
 mod relay;
 mod reports;
@@ -46,6 +49,7 @@ mod schedule;
 mod sessions;
 mod skills;
 mod steering;
+mod subagents;
 mod submissions;
 mod tasks;
 #[cfg(test)]
@@ -74,13 +78,15 @@ pub(crate) use self::{
     containers::{ContainerFate, ContainerUse},
     delivery::{Destination, MovedBranch},
     gates::GateResult,
-    hints::{Hints, Live, Topic},
+    hints::{Hints, Live, SessionListener, Topic},
     invocations::{CommandFate, LateResult},
     jobs::{Job, JobLease},
     knowledge::Counts,
     leases::{Lease, Release},
     liveness::{Beat, LivenessSettings, Presence, Worker},
+    memory_jobs::{MemoryJob, MemoryWork},
     merges::{AppliedMerge, PendingMerge},
+    outbox::Letter,
     submissions::Work,
     tokens::generate_secret,
     tx::{Caller, IdempotencyKey},

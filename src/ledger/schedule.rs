@@ -135,7 +135,7 @@ impl Tx<'_> {
             },
             (TaskStatus::Active | TaskStatus::Waiting, Some(execution)) => {
                 let locked = self.lock_execution(execution).await?;
-                self.follow_pause(task, &locked, is_paused).await?;
+                self.follow_pause(Some(task), &locked, is_paused).await?;
                 let locked = self.lock_execution(execution).await?;
                 self.report_awaited_tasks(task, &locked).await?;
                 sqlx::query!(
@@ -157,14 +157,14 @@ impl Tx<'_> {
     /// Opens or ends the execution's PAUSE wait. A slice under way learns of it as it does of mail.
     pub(super) async fn follow_pause(
         &mut self,
-        task: &mut LockedTask,
+        task: Option<&mut LockedTask>,
         execution: &LockedExecution,
         is_paused: bool,
     ) -> Result<()> {
         let pause =
             self.open_waits(execution.id).await?.into_iter().find(|wait| wait.request == WaitRequest::Pause);
         match pause {
-            Some(pause) if !is_paused => self.answer(Some(task), execution, &pause, Answer::Released).await,
+            Some(pause) if !is_paused => self.answer(task, execution, &pause, Answer::Released).await,
             None if is_paused => {
                 self.open_wait(
                     execution,
@@ -177,7 +177,7 @@ impl Tx<'_> {
                 if execution.status == ExecutionStatus::Running || execution.ready_at.is_none() {
                     return Ok(());
                 }
-                self.rest(Some(task), execution, Some(WaitRequest::Pause.reason())).await
+                self.rest(task, execution, Some(WaitRequest::Pause.reason())).await
             }
             Some(_) | None => Ok(()),
         }

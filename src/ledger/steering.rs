@@ -90,10 +90,10 @@ impl Tx<'_> {
         }
         self.post_mail(execution.id, &Entry::input(InputSource::Guidance, text)).await?;
         let waits = self.open_waits(execution.id).await?;
-        match waits
-            .iter()
-            .find(|wait| wait.call_id.is_none() && matches!(wait.request, WaitRequest::Tasks { .. }))
-        {
+        match waits.iter().find(|wait| {
+            wait.call_id.is_none()
+                && matches!(wait.request, WaitRequest::Tasks { .. } | WaitRequest::Subagent { .. })
+        }) {
             Some(idle) => self.answer(Some(task), &execution, idle, Answer::Released).await,
             None => Ok(()),
         }
@@ -133,7 +133,7 @@ impl Tx<'_> {
         self.set_status(task, TaskStatus::Active, run.reason_while_ready()).await?;
         if let (_, true) = self.heritage(task).await? {
             let execution = self.lock_execution(id).await?;
-            self.follow_pause(task, &execution, true).await?;
+            self.follow_pause(Some(task), &execution, true).await?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{
     Caller, Ledger, Result,
     codec::usage_of,
-    sessions::NewSession,
+    sessions::SessionRow,
     tx::{Subject, Tx},
 };
 use crate::domain::{
@@ -182,12 +182,13 @@ impl Ledger {
             Contract::for_task(project.contract, new.checks.as_deref().unwrap_or_default(), new.review)?;
         let budget = new.budget.unwrap_or_default().within(contract.budget.unwrap_or_default())?;
         let repo = new.repo_in(project.repo);
-        let session = NewSession {
+        let session = SessionRow {
             project: project.id,
             agent: new.agent.as_deref().unwrap_or(DEFAULT_AGENT),
             model: new.model.as_deref(),
             user,
             repo: repo.as_ref(),
+            ..SessionRow::default()
         };
         let session = tx.create_session(session).await?;
         tx.write_journal(session, &[Entry::input(InputSource::Goal, new.goal.as_str())]).await?;

@@ -48,7 +48,7 @@ impl Fixture {
 
     async fn start(&self) -> Execution {
         let new = NewExecution { input: "Go".to_owned(), ..NewExecution::default() };
-        self.ledger.create_execution(&self.admin, &new).await.unwrap()
+        self.ledger.create_execution(&self.admin, &new, Scope::Session).await.unwrap()
     }
 
     async fn claim(&self, worker: &Worker) -> Vec<Lease> {
@@ -109,7 +109,7 @@ async fn entries(ledger: &Ledger, lease: &Lease, after: i32) -> Result<Vec<Entry
 }
 
 fn done() -> Release {
-    Release::Done { output: "Done.".to_owned(), work: None }
+    Release::Done { output: "Done.".to_owned(), work: None, extract_after: None }
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
+use serde_json::json;
 use uuid::Uuid;
 
 use super::{Ledger, Result, Topic, executions::LockedExecution, tasks::LockedTask, tx::Tx};
@@ -108,8 +109,7 @@ impl Tx<'_> {
             id.0,
             execution.project_id.0,
             execution.id.0,
-            execution.task_id as _,
-            kind as _,
+            execution.serves as _, kind as _,
             kind.needs_person(),
             call_id as _,
             request.invocation() as _,
@@ -121,9 +121,14 @@ impl Tx<'_> {
         .await?;
         match (request, execution.task_id) {
             (WaitRequest::Process { .. }, _) => self.hint(Topic::Leases),
+            (WaitRequest::Subagent { .. }, _) => self.hint(Topic::Schedule),
             (WaitRequest::Tasks { .. }, Some(task)) => self.nudge(task, false).await?,
             _ if request.timeout().is_some() => self.hint(Topic::Schedule),
             _ => {}
+        }
+        if kind.needs_person() {
+            self.tell_channel(execution, "wait", json!({"wait_id": id, "kind": kind, "request": request}))
+                .await?;
         }
         self.emit(execution.subject(), Happened::WaitOpened { wait_id: *id, kind });
         Ok(())
@@ -247,10 +252,11 @@ impl Tx<'_> {
     }
 
     pub(super) async fn lock_task_of(&mut self, execution: ExecutionId) -> Result<Option<LockedTask>> {
-        let task: Option<TaskId> =
-            sqlx::query_scalar!("select task_id from executions where id = $1", execution.0)
-                .fetch_one(&mut *self.db)
-                .await?;
+        let task = sqlx::query_scalar!(
+            "select task_id from executions where id = $1 and parent_id is null",
+            execution.0
+        );
+        let task: Option<TaskId> = task.fetch_optional(&mut *self.db).await?.flatten();
         match task {
             Some(task) => self.lock_task(task).await.map(Some),
             None => Ok(None),

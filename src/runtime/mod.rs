@@ -4,6 +4,8 @@
 //! A runtime keeps nothing between slices. It may be dropped at any await, and whoever goes on has
 //! only the journal.
 
+mod services;
+
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -11,6 +13,7 @@ use parking_lot::MutexGuard;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::services::{Memory, Penned, Scribe, Spawner};
 use crate::{
     domain::{
         Claim, Contract, Conversation, Entry, ExecutionId, InvocationId, ProjectId, Reason, SessionId,
@@ -32,6 +35,8 @@ pub(crate) struct Slice<'a> {
     pub(crate) tools: &'a [Arc<dyn Tool + 'a>],
     /// None while the workspace is empty and has never been used, as reading it would then cost its set-up.
     pub(crate) files: Option<&'a Arc<dyn Sandbox>>,
+    pub(crate) memory: Option<&'a dyn Memory>,
+    pub(crate) spawner: Option<&'a dyn Spawner>,
     pub(crate) contract: &'a Contract,
     /// The work will be submitted, checked and reviewed. Otherwise the final answer is all.
     pub(crate) is_task: bool,

@@ -14,7 +14,7 @@ use crate::{
 pub(super) async fn run(workshop: &Workshop, job: &Job) -> Result<(), Halt> {
     let Workshop { ledger, host, .. } = workshop;
     let source = Source { url: job.repo.as_ref().map(|repo| repo.url.clone()), base: job.base.clone() };
-    let pending = persist(|| ledger.pending_merges(job.lease.task)).await?;
+    let pending = persist(|| ledger.pending_merges(Some(job.lease.task), None)).await?;
     let incoming: Vec<_> = pending.iter().map(|merge| (&*merge.origin, &merge.commit)).collect();
     if send_back_if_changed(workshop, job, &source, &incoming, None).await? {
         return Ok(());

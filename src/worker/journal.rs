@@ -35,6 +35,7 @@ pub(super) struct LeasedJournal {
     has_mail: AtomicBool,
     has_merges: AtomicBool,
     has_budget: bool,
+    extract_after: Option<Duration>,
     /// Up to when the time worked is in the ledger.
     counted_until: Mutex<Instant>,
     /// The call, and the try at it, whose intent this slice recorded.
@@ -47,6 +48,7 @@ impl LeasedJournal {
         Workshop { ledger, settings, .. }: &Workshop,
         work: &Assignment,
         files: Arc<Files>,
+        extract_after: Option<Duration>,
     ) -> Result<Self, Halt> {
         let conversation = persist(|| ledger.conversation(&work.lease)).await?;
         let journal = Self {
@@ -61,12 +63,21 @@ impl LeasedJournal {
             has_mail: AtomicBool::new(work.has_mail),
             has_merges: AtomicBool::new(work.has_merges),
             has_budget: work.has_budget,
+            extract_after,
             counted_until: Mutex::new(work.claimed),
             own_call: Mutex::default(),
             last_sign_of_life: Mutex::new(Instant::now()),
         };
 
         journal.still_held(work.claimed).await?;
+        let others_work = work.workspace.as_ref().filter(|files| {
+            work.shares_workspace && journal.conversation().snapshot().unwrap_or(&files.base) != &files.head
+        });
+        if let Some(files) = others_work {
+            journal
+                .write(vec![Entry::Snapshot { commit: files.head.clone(), base: files.base.clone() }], false)
+                .await?;
+        }
         Ok(journal)
     }
 
@@ -87,10 +98,10 @@ impl LeasedJournal {
 
     /// Takes in the work of children, dependencies and branches, and tells the agent. Only between steps.
     async fn merge_pending(&self) -> Result<(), Halt> {
-        let Some(task) = persist(|| self.ledger.own_task(&self.lease)).await? else { return Ok(()) };
+        let task = persist(|| self.ledger.own_task(&self.lease)).await?;
         self.save_files().await?;
         let mut has_changed = false;
-        for pending in persist(|| self.ledger.pending_merges(task)).await? {
+        for pending in persist(|| self.ledger.pending_merges(task, Some(self.lease.execution))).await? {
             let _writing = self.writing.lock().await;
             let (snapshot, files, conflicts) = self.files.merge(&pending).await?;
             has_changed |= !files.is_empty();
@@ -143,6 +154,7 @@ impl LeasedJournal {
         );
         (append.pack, append.merge, append.folder, append.has_processes) =
             (pack, merge, folder, has_processes);
+        append.extract_after = self.extract_after;
         let asked = Instant::now();
         self.has_mail.store(persist(|| self.ledger.append(&self.lease, &append)).await?, Relaxed);
         if loses_a_call {
@@ -232,7 +244,7 @@ impl Journal for LeasedJournal {
         if !self.has_budget {
             return Ok(());
         }
-        let funds = persist(|| self.ledger.funds(&self.lease)).await?;
+        let funds = persist(|| self.ledger.funds(self.lease.execution)).await?;
         if let Some(shortfall) = funds.shortfall {
             return Err(Halt::OutOfBudget(shortfall));
         }

@@ -8,6 +8,8 @@
 //! | `schedule` | Acts on deadlines, and carries one task's change to its relatives |
 //! | `commands` | Collects and stops this host's commands when no slice is there to |
 //! | `containers` | Stops and removes the sandbox containers that no work needs |
+//! | `memory` | Reads journals for things to remember, and merges the notes |
+//! | `outbox` | Sends replies to webhooks |
 //! | `cleanup` | Removes this host's folders once they are spare |
 
 mod batch;
@@ -21,23 +23,26 @@ mod gates;
 mod held;
 mod host;
 mod journal;
+mod memory;
+mod outbox;
 mod packs;
 mod patience;
 mod presence;
 mod schedule;
+mod services;
 mod slice;
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::host::Host;
+pub(crate) use self::{host::Host, outbox::Webhook};
 use crate::{
     domain::Reason,
     ledger::{Ledger, LivenessSettings, ModelLimits},
-    runtime::{Allowance, Runtime},
+    runtime::{Allowance, Runtime, Scribe},
     sandbox::SandboxSettings,
     tool::ToolSettings,
 };
@@ -55,6 +60,8 @@ pub(crate) trait Agents: ModelLimits {
 
 pub(crate) struct AgentSetup {
     pub(crate) runtime: Arc<dyn Runtime>,
+    /// None if the agent has no memory.
+    pub(crate) scribe: Option<Arc<dyn Scribe>>,
     pub(crate) sandbox: SandboxSettings,
     pub(crate) tools: ToolSettings,
     pub(crate) allowance: Allowance,
@@ -110,6 +117,7 @@ pub(crate) struct Workshop {
     pub(crate) ledger: Ledger,
     pub(crate) host: Arc<Host>,
     pub(crate) agents: Arc<dyn Agents>,
+    pub(crate) webhooks: Arc<BTreeMap<String, Webhook>>,
     pub(crate) settings: Arc<WorkerSettings>,
 }
 
@@ -148,6 +156,8 @@ pub(crate) async fn run(workshop: Workshop, batch: Option<usize>, drain: Cancell
         () = working => {}
         () = presence::keep_present(ledger, host, &settings.liveness, &held, &standing) => {}
         // A batch schedules in its own loop, so that it cannot end while a nudge is being acted on.
+        () = memory::keep_remembering(&workshop, standing.subscribe()), if batch.is_none() => {}
+        () = outbox::keep_sending(&workshop) => {}
         () = schedule::keep_scheduling(ledger, settings.poll), if batch.is_none() => {}
         () = commands::keep_tending(ledger, host, settings.host_grace) => {}
         () = containers::keep_reconciling(ledger, host, settings.host_grace) => {}

@@ -24,7 +24,12 @@ pub(super) async fn catch_up(ledger: &Ledger) -> Result<Option<Duration>> {
     let next_deadline = once(ledger.pass_deadlines()).await?;
     for _ in 0..NUDGES_PER_ROUND {
         if !once(ledger.follow_nudge()).await? {
-            return Ok(next_deadline);
+            // After the nudges, which may have paused or cancelled their parents.
+            return Ok(if once(ledger.tend_subagents()).await? {
+                Some(Duration::ZERO)
+            } else {
+                next_deadline
+            });
         }
     }
     Ok(Some(Duration::ZERO))

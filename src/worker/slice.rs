@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Workshop, files::Files, journal::LeasedJournal, patience::persist};
+use super::{Workshop, files::Files, journal::LeasedJournal, patience::persist, services::Services};
 use crate::{
     domain::{COMMAND_LOST, Claim, host_unreachable},
     gateway,
     ledger::{Assignment, Release, Work},
-    runtime::{Halt, Journal, Outcome, SessionInfo, Slice},
+    runtime::{Halt, Journal, Memory, Outcome, SessionInfo, Slice},
     sandbox::Sandbox,
     tool,
 };
@@ -21,7 +21,11 @@ pub(super) async fn run(
 ) -> Result<Release, Halt> {
     let agent = workshop.agents.agent(&work.lease.agent, work.model.as_deref()).map_err(Halt::Failed)?;
     let files = Arc::new(Files::new(workshop, work, agent.clone()));
-    let journal = LeasedJournal::load(workshop, work, files.clone()).await?;
+    let times = agent.scribe.as_ref().filter(|_| !work.lease.is_subagent).map(|scribe| scribe.times());
+    let extract_after = times.and_then(|times| times.extract_after);
+    let journal = LeasedJournal::load(workshop, work, files.clone(), extract_after).await?;
+    let services =
+        Services { workshop, work, merge_every: times.map(|times| times.merge_every).unwrap_or_default() };
 
     let mut tools = tool::workspace_tools(files.clone(), agent.sandbox.shell_effect(), &agent.tools);
     tools.extend(gateway::tools(
@@ -44,6 +48,8 @@ pub(super) async fn run(
     let slice = Slice {
         journal: &journal,
         session: &session,
+        memory: times.map(|_| &services as &dyn Memory),
+        spawner: Some(&services),
         files: (work.repo.is_some() || work.workspace.is_some() || work.has_merges).then_some(&sandbox),
         tools: &tools,
         contract: &work.contract,
@@ -68,7 +74,14 @@ pub(super) async fn run(
         let release = match agent.runtime.run_slice(&slice).await {
             Ok(Outcome::ContinuationRequired) => Ok(Release::Continue),
             Ok(Outcome::Waiting) => Ok(Release::Wait),
-            Ok(Outcome::Done(claim)) => Ok(finish(workshop, work, &journal, &files, claim).await?),
+            Ok(Outcome::Done(claim)) => {
+                let output = claim.summary.clone();
+                Ok(Release::Done {
+                    output,
+                    work: finish(workshop, work, &journal, &files, claim).await?,
+                    extract_after,
+                })
+            }
             Err(orderly @ (Halt::Paused | Halt::OutOfBudget(_) | Halt::Outage { .. })) => Err(orderly),
             Err(halt) => return Err(halt),
         };
@@ -117,18 +130,17 @@ async fn finish(
     journal: &LeasedJournal,
     files: &Files,
     claim: Claim,
-) -> Result<Release, Halt> {
+) -> Result<Option<Box<Work>>, Halt> {
     files.stop_background().await?;
     journal.save_files().await?;
-    let output = claim.summary.clone();
     let (Some(task), Some(title)) = (work.lease.task, &work.task_title) else {
-        return Ok(Release::Done { output, work: None });
+        return Ok(None);
     };
     let message = format!("{title}\n\n{}\n\nLonghaul-Task: {task}\n", claim.summary.trim().replace('\0', ""));
     let unresolved =
         files.unresolved(&persist(|| workshop.ledger.conflicted_files(&work.lease)).await?).await?;
     let (base, pack, diff) = files.commit(&message).await?;
-    Ok(Release::Done { output, work: Some(Box::new(Work { claim, base, pack, diff, unresolved })) })
+    Ok(Some(Box::new(Work { claim, base, pack, diff, unresolved })))
 }
 
 /// Returns once nothing has been appended or streamed, and no command waited for, for `limit`.

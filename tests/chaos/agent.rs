@@ -17,6 +17,7 @@ pub const HEARD: &str = "heard.txt";
 /// Tasks of the agent `careful` need an approval for each command.
 pub const AGENTS: &str = "
     [agents.default]
+    memory.extract = false
     slice = { steps = 3 }
     tools = { detach_after = '1s' }
     [agents.careful]

@@ -19,7 +19,8 @@ pub async fn violations(db: &mut PgConnection) -> Vec<String> {
     let sessions: Vec<(Uuid, bool, i64, Option<String>)> = sqlx::query_as(
         "select s.id, exists (select from executions where session_id = s.id and ended_at is null),
                 (select coalesce(sum(steps), 0)::bigint from executions where session_id = s.id),
-                (select nullif(head, origin) from workspaces where id = s.workspace_id)
+                (select nullif(head, origin) from workspaces where id = s.workspace_id
+                 and (select count(*) from sessions where workspace_id = s.workspace_id) = 1)
          from sessions s",
     )
     .fetch_all(&mut *view)

@@ -37,7 +37,7 @@ select project_id from (select project_id, steps, nano_usd from daily_spend unio
 group by project_id having sum(steps) <> 0 or sum(nano_usd) <> 0;
 
 -- A task's status follows its one unfinished execution.
-select t.id from tasks t left join executions e on e.task_id = t.id and e.ended_at is null
+select t.id from tasks t left join executions e on e.task_id = t.id and e.ended_at is null and e.parent_id is null
 where e.id <> t.execution_id or case t.status
     when 'ACTIVE' then e.status is null or e.status not in ('READY', 'RUNNING')
     when 'WAITING' then e.status is distinct from 'WAITING'
@@ -114,3 +114,9 @@ where not exists (select from packs where commit = c.commit) and not exists (sel
 
 -- Evidence has the hash of its content.
 select id from evidence where sha256 <> encode(sha256(content), 'hex');
+
+-- A workspace has one writer at a time.
+select s.workspace_id from executions e join sessions s on s.id = e.session_id where e.status = 'RUNNING' group by 1 having count(*) > 1;
+
+-- An execution is DONE only once it has heard from all of its subagents.
+select p.id from executions p join executions c on c.parent_id = p.id where p.status = 'DONE' and not c.is_reported;

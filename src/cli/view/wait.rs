@@ -1,13 +1,12 @@
 //! Waits. The call in question is shown whole, as that is what a person answers for.
 
-use crate::domain::{Shortfall, WaitKind};
 use chrono::Local;
 use serde_json::Value;
 
 use super::ago;
 use crate::{
     cli::text::{Text, Tone, Tone::*},
-    domain::{Answer, Reconciled, Wait, WaitRequest, WaitStatus, call_line, short},
+    domain::{Answer, Reconciled, Shortfall, Wait, WaitKind, WaitRequest, WaitStatus, call_line, short},
 };
 
 pub(in crate::cli) fn list(waits: &[Wait], width: Option<usize>) -> Text {
@@ -118,6 +117,8 @@ pub(super) fn answer(answer: &Answer) -> (Tone, String) {
                 .collect();
             return (Faint, lines.join("\n"));
         }
+        Answer::Subagent { succeeded: true, .. } => (Faint, "The subagent has finished", &None),
+        Answer::Subagent { succeeded: false, .. } => (Bad, "The subagent did not finish", &None),
         Answer::Elapsed => (Faint, "The time has passed", &None),
         Answer::Released => (Faint, "Free to go on", &None),
         Answer::Expired => (Warn, "Nobody answered in time", &None),

@@ -54,7 +54,7 @@ pub(super) const SKILLS: &str = "skills";
 pub(super) const RULES: &str = "tool_rules";
 
 /// The kinds of subagent that the execution's files describe, by name.
-#[allow(dead_code, reason = "for the middleware that starts subagents")]
+
 pub(super) fn subagents(conversation: &Conversation) -> Vec<SubagentSpec> {
     conversation.context(SUBAGENTS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

@@ -95,11 +95,6 @@ impl Server {
         let arguments = arguments.as_object().cloned().unwrap_or_default();
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let answer = self.ask(&connection, self.timeouts.call, connection.service.call_tool(request)).await;
-        if let Site::Sandbox(sandbox) = &self.site {
-            // A workspace is looked over for changes only after something was started in it.
-            let idle = Program { words: vec!["true".to_owned()], ..Program::default() };
-            sandbox.connect(idle).await.map_err(|error| format!("the call was made, and then: {error}"))?;
-        }
         match answer {
             Ok(result) => Ok(output(result)),
             Err(Failure::Refused(cause)) => Err(format!("the MCP server {server} answered: {cause}")),

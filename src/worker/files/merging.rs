@@ -13,7 +13,7 @@ impl Files {
         pending: &PendingMerge,
     ) -> Result<(Option<Snapshot>, Vec<String>, Vec<String>), Halt> {
         let kind = match pending.source {
-            MergeSource::Child => Incoming::Child,
+            MergeSource::Child | MergeSource::Subagent => Incoming::Child,
             MergeSource::Dependency | MergeSource::Branch => Incoming::Dependency,
         };
         let mut opened = self.opened().await?;

@@ -7,7 +7,7 @@ mod sandbox;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -61,6 +61,8 @@ struct Opened {
     changed: Option<Changed>,
     /// Those that were not seen to have ended before the last snapshot.
     background: Vec<CommandId>,
+    /// Likewise for connected programs, each of which holds one of these while it lives.
+    programs: Vec<Weak<()>>,
     last_foreground: Option<CommandId>,
 }
 
@@ -126,6 +128,10 @@ impl Files {
                 opened.background.push(id);
             }
         }
+        if !opened.programs.is_empty() {
+            opened.changed = Some(Changed::Anything);
+            opened.programs.retain(|program| program.strong_count() > 0);
+        }
         let pack = match opened.changed.take() {
             Some(changed) => opened.folder.snapshot(changed).await?,
             None => None,
@@ -167,8 +173,9 @@ impl Files {
     /// Lets the next slice on this host use the folder without looking it over.
     pub(super) async fn close(&self) {
         let opened = self.state.lock().await.opened.take();
-        if let Some(opened) = opened.filter(|opened| opened.changed.is_none() && opened.background.is_empty())
-            && let Err(error) = opened.folder.release().await
+        if let Some(opened) = opened.filter(|opened| {
+            opened.changed.is_none() && opened.background.is_empty() && opened.programs.is_empty()
+        }) && let Err(error) = opened.folder.release().await
         {
             tracing::warn!(%error, "the workspace will be reset before its next use");
         }
@@ -225,6 +232,7 @@ impl Files {
             changed: reattach.map(|_| Changed::Anything),
             background: check.into_background(),
             last_foreground: None,
+            programs: Vec::new(),
             base: source.base,
         };
         if let Some(setup) = self.setup.as_ref().filter(|_| reattach.is_none() && opened.folder.needs_setup())

@@ -65,7 +65,13 @@ impl Sandbox for Files {
     }
 
     async fn connect(&self, program: Program) -> Result<Pipes, SandboxError> {
-        self.sandbox(|opened| opened.changed = Some(Changed::Anything)).await?.connect(program).await
+        let sign = Arc::new(());
+        let pipes = self
+            .sandbox(|opened| opened.programs.push(Arc::downgrade(&sign)))
+            .await?
+            .connect(program)
+            .await?;
+        Ok(Pipes { life: Box::new((pipes.life, sign)), ..pipes })
     }
 
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {
