@@ -14,11 +14,11 @@ use serde::Deserialize;
 
 use crate::{
     client::DataDir,
+    domain::{Channel, DEFAULT_AGENT, Scope},
     harness::{
         ContextSettings, Features, FileSettings, HarnessSettings, HookSettings, Library, LoopGuard,
-        McpSettings, SkillSettings, ToolRules,
+        McpSettings, MemorySettings, SkillSettings, Subagents, ToolRules,
     },
-domain::{Channel, DEFAULT_AGENT, Scope}, harness::{MemorySettings, Subagents},
     ledger::PoolSettings,
     model::ModelSettings,
     runtime::Allowance,

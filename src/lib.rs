@@ -1,4 +1,7 @@
 //! A durable task runtime for AI agents.
+//!
+//! The `longhaul` program is the daemon and its commands. This library is its built-in agent, for a program
+//! that wants one in its own process and with no database: start from [`Agent::builder`].
 
 mod api;
 mod cli;
@@ -6,6 +9,7 @@ mod client;
 mod config;
 mod daemon;
 mod domain;
+mod embed;
 mod gateway;
 mod harness;
 mod ledger;
@@ -17,4 +21,10 @@ mod tool;
 mod worker;
 mod workspace;
 
+pub use async_trait::async_trait;
+pub use embed::{
+    Agent, AgentBuilder, Approval, BoxError, ContextSource, Error, ErrorKind, Event, Handler, Message,
+    Middleware, Model, ModelReply, ModelRequest, Next, Pause, Progress, Ruling, Runtime, Session, Tool,
+    ToolCall, ToolResult, Turn,
+};
 pub use program::main;

@@ -2,6 +2,7 @@
 //!
 //! All that reaches the terminal goes through [`text::Text`], which lets no control character pass.
 
+mod chat;
 mod checkout;
 pub(crate) mod demo;
 pub(crate) mod doctor;
@@ -19,6 +20,7 @@ mod prompt;
 mod review;
 mod run;
 mod screen;
+mod session;
 mod signal;
 mod skill;
 mod spinner;
@@ -39,6 +41,8 @@ type Result<T, E = CliError> = std::result::Result<T, E>;
 pub(crate) enum Command {
     /// Give an agent a task, and follow it to a branch
     Run(Box<run::Arguments>),
+    /// Talk with an agent
+    Chat(chat::Arguments),
     /// List all that needs a person
     Inbox,
     /// Show a submission, and approve it or send it back
@@ -53,6 +57,9 @@ pub(crate) enum Command {
     Signal(signal::Arguments),
     /// Print a task's transcript and lifecycle in full
     Logs(logs::Arguments),
+    /// List, export and close sessions
+    #[command(subcommand)]
+    Session(session::Command),
     /// Show and set projects and their contracts
     #[command(subcommand)]
     Project(project::Command),
@@ -115,6 +122,8 @@ pub(crate) async fn run(
     let client = &Client::new(address, screen::say_delayed)?;
     match command {
         Command::Run(arguments) => run::run(*arguments, serve, client, screen).await,
+        Command::Chat(arguments) => chat::run(arguments, serve, client, screen).await,
+        Command::Session(command) => session::run(command, client, screen).await,
         Command::Inbox => inbox::run(client, screen).await,
         Command::Review(arguments) => review::run(arguments, client, screen).await,
         Command::Task(command) => task::run(command, client, screen).await,

@@ -53,8 +53,12 @@ impl Screen {
         if !self.json {
             return self.print(text);
         }
+        Self::json_line(&serde_json::to_string(value).unwrap_or_default());
+    }
+
+    pub(super) fn json_line(json: &str) {
         let mut line = String::new();
-        for c in serde_json::to_string(value).unwrap_or_default().chars() {
+        for c in json.chars() {
             // JSON's own escapes leave out the second block of control characters.
             if is_steering(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
         }

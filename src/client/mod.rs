@@ -6,6 +6,7 @@ mod error;
 mod knowledge;
 mod lookup;
 mod routes;
+mod sessions;
 mod skills;
 pub(crate) mod stop_pipe;
 #[cfg(test)]
@@ -18,6 +19,7 @@ pub(crate) use self::{
     data_dir::DataDir,
     error::ClientError,
     lookup::Reviewable,
+    sessions::Heard,
     timeline::{Moment, Timeline},
     transport::Client,
 };

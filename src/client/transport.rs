@@ -116,8 +116,16 @@ impl Client {
     }
 
     pub(super) async fn listen(&self, path: &str, last_event_id: i64) -> Result<Frames> {
-        let resume = |request: RequestBuilder| request.header("Last-Event-ID", last_event_id);
-        let frames = self.send_once(Method::GET, path, resume).await?.1.bytes_stream().eventsource();
+        self.stream(Method::GET, path, |request| request.header("Last-Event-ID", last_event_id)).await
+    }
+
+    pub(super) async fn stream(
+        &self,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Frames> {
+        let frames = self.send_once(method, path, fill).await?.1.bytes_stream().eventsource();
         Ok(frames.scan((), |(), frame| ready(frame.ok())).fuse().boxed())
     }
 

@@ -14,8 +14,7 @@ use crate::{
     domain::{
         Channel, DEFAULT_AGENT, Reason, ReasonCode, Refusal, Scope, SessionOptions, fairness::ModelLimit,
     },
-    harness::{Agent, ModelScribe},
-harness::Library,
+    harness::{Agent, Library, ModelScribe},
     ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
     runtime::Scribe,

@@ -44,9 +44,9 @@ mod transcript;
 mod wait;
 
 pub(crate) use self::{
-    actor::*, answer::*, budget::*, change::*, compaction::*, contract::*, conversation::*, decision::*,
-    delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*, fork::*,
-    front_matter::*, id::*, listing::*, message::*, problem::*, project::*, refusal::*, repo::*, report::*,
-    session::*, skill::*, state::*, subagent::*, submission::*, task::*, transcript::*, wait::*,
-channel::*, memory::*,
+    actor::*, answer::*, budget::*, change::*, channel::*, compaction::*, contract::*, conversation::*,
+    decision::*, delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*,
+    fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, problem::*, project::*, refusal::*,
+    repo::*, report::*, session::*, skill::*, state::*, subagent::*, submission::*, task::*, transcript::*,
+    wait::*,
 };

@@ -31,7 +31,7 @@ use futures::future::join_all;
 
 pub(crate) use self::{
     compaction::ContextSettings,
-    hooks::HookSettings,
+    hooks::{CallRequest, ContextRequest, ContextSource, Handler, HookSettings, Ruling},
     kit::{Checkout, FileSettings, KitStore, Library, McpSettings},
     loop_guard::LoopGuard,
     memory::{MemorySettings, ModelScribe},
@@ -57,6 +57,12 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
+    /// Puts a host's middleware outside the built-in ones, the first outermost.
+    pub(crate) fn inside(mut self, outer: Vec<Arc<dyn Middleware>>) -> Self {
+        self.middleware.splice(..0, outer);
+        self
+    }
+
     /// Takes steps until there is nothing to do or the allowance is spent.
     async fn run(&self, slice: &Slice<'_>) -> Result<Outcome, Halt> {
         let (allowance, started) = (slice.allowance, Instant::now());

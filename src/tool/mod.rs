@@ -154,6 +154,11 @@ impl Definition {
         Self { spec: Arc::new(spec), validator: OnceLock::new() }
     }
 
+    /// For a tool that brings its own schema.
+    pub(crate) fn given(spec: ToolSpec) -> Self {
+        Self { spec: Arc::new(spec), validator: OnceLock::new() }
+    }
+
     /// Says all that is wrong with `arguments`, in words that a model can act on.
     pub(crate) fn validate(&self, arguments: &Value) -> Result<(), String> {
         let compile = || jsonschema::validator_for(&self.spec.parameters).map_err(|e| e.to_string());

@@ -12,12 +12,12 @@ pub(super) mod task;
 pub(super) mod token;
 pub(super) mod wait;
 
-use crate::domain::text::counted;
 use chrono::{DateTime, Utc};
 
 use super::text::{Text, Tone};
+use crate::domain::text::counted;
 
-fn ago(at: DateTime<Utc>) -> String {
+pub(super) fn ago(at: DateTime<Utc>) -> String {
     match (Utc::now() - at).num_seconds().max(0) {
         seconds @ ..60 => format!("{seconds}s ago"),
         seconds @ ..3600 => format!("{}m ago", seconds / 60),

@@ -8,7 +8,7 @@ use crate::{
     client::ClientError,
     domain::{
         Answer, Call, Event, Gate, GateStatus, Happened, InputSource, InvocationId, Reason, ReasonCode, Said,
-        Submission, Task, TaskStatus, Verdict, WaitRequest, call_line, short,
+        SubagentEntry, Submission, Task, TaskStatus, Verdict, WaitRequest, call_line, short,
     },
 };
 
@@ -18,6 +18,8 @@ pub(in crate::cli) struct Progress {
     width: usize,
     repair_rounds: u16,
     has_checks: bool,
+    /// The user has just typed each message, and need not be shown it.
+    is_chat: bool,
     model: Option<String>,
     status: TaskStatus,
     reason: Option<Reason>,
@@ -43,11 +45,22 @@ pub(in crate::cli) fn lost(cause: &ClientError) -> Text {
 impl Progress {
     pub(in crate::cli) fn new(task: &Task, width: Option<usize>) -> Self {
         Self {
-            width: width.unwrap_or(200).max(40),
             repair_rounds: task.contract.repair_rounds,
             has_checks: !task.contract.checks.is_empty(),
-            model: task.model.clone().filter(|model| model.contains(':')),
             status: TaskStatus::Planned,
+            is_chat: false,
+            ..Self::of_session(task.model.as_deref(), width)
+        }
+    }
+
+    pub(in crate::cli) fn of_session(model: Option<&str>, width: Option<usize>) -> Self {
+        Self {
+            width: width.unwrap_or(200).max(40),
+            repair_rounds: 0,
+            has_checks: false,
+            model: model.map(str::to_owned).filter(|model| model.contains(':')),
+            status: TaskStatus::Active,
+            is_chat: true,
             reason: None,
             round: 0,
             has_failed_gate: false,
@@ -57,6 +70,18 @@ impl Progress {
             heard: String::new(),
             shown: String::new(),
         }
+    }
+
+    /// A line for each call that a subagent makes.
+    pub(in crate::cli) fn subagent(&mut self, SubagentEntry { subagent, entry, .. }: &SubagentEntry) -> Text {
+        let Said::Reply { calls, .. } = &entry.said else { return Text::new() };
+        let mut text = self.interrupt();
+        for call in calls {
+            text.append(
+                self.under(Faint, &format!("{subagent}: {}", call_line(&call.tool, &call.arguments))),
+            );
+        }
+        text
     }
 
     /// What is under way; `None` while text is streaming, which shows that by itself.
@@ -108,6 +133,7 @@ impl Progress {
         };
         text.append(self.interrupt());
         match said {
+            Said::Input { source: InputSource::Message, .. } if self.is_chat => {}
             Said::Input { source: InputSource::Guidance | InputSource::Message, text: input } => {
                 text.append(self.item(Accent, '›', input.trim()));
             }

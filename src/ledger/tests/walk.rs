@@ -96,7 +96,7 @@ impl Walk {
             return release(Release::Wait).await;
         }
         let mut seq = mail.entries.len().try_into().unwrap();
-        for pending in ledger.pending_merges(lease.task.unwrap()).await? {
+        for pending in ledger.pending_merges(Some(lease.task.unwrap()), None).await? {
             let mut merged = notice(lease, seq);
             merged.merge = Some(AppliedMerge { id: pending.id, conflicts: Vec::new() });
             ledger.append(lease, &merged).await?;
@@ -117,7 +117,12 @@ impl Walk {
                     diff: Diff::default(),
                     unresolved: Vec::new(),
                 };
-                release(Release::Done { output: String::new(), work: Some(Box::new(work)) }).await
+                release(Release::Done {
+                    extract_after: None,
+                    output: String::new(),
+                    work: Some(Box::new(work)),
+                })
+                .await
             }
             4 => release(Release::Failed(ReasonCode::ModelRefused.because("No."))).await,
             5 => {

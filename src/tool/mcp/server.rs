@@ -17,10 +17,7 @@ use super::{
     Endpoint, ListedTool,
     connection::{Connection, transport_cause},
 };
-use crate::{
-    sandbox::{Program, Sandbox},
-    tool::ToolOutput,
-};
+use crate::{sandbox::Sandbox, tool::ToolOutput};
 
 /// For this long, new executions go on without such a server, rather than each wait for it.
 const REST_AFTER_HUNG_START: Duration = Duration::from_mins(5);

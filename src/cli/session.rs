@@ -1,0 +1,63 @@
+//! `longhaul session`.
+
+use super::{
+    Exit, Result, Screen,
+    text::{Text, Tone},
+};
+use crate::{
+    client::Client,
+    domain::{Session, SessionId, SessionQuery},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List your chats, newest first
+    List {
+        /// Only those of this project
+        #[arg(long)]
+        project: Option<String>,
+        /// Another user's, for an admin
+        #[arg(long)]
+        user: Option<String>,
+        /// Go on from an earlier list's `next_cursor`
+        #[arg(long)]
+        cursor: Option<String>,
+    },
+    /// Print the whole journal of a chat or of a task's session, as JSONL
+    Export { id: SessionId },
+    /// Close a session to new messages
+    Close { id: SessionId },
+}
+
+pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> Result<Exit> {
+    match command {
+        Command::List { project, user, cursor } => {
+            let page = client.sessions(&SessionQuery { project, user, cursor, limit: None }).await?;
+            let row = |session: &Session| {
+                [
+                    (Tone::Accent, session.id.to_string()),
+                    (Tone::Plain, if session.closed_at.is_some() { "closed" } else { "open" }.to_owned()),
+                    (Tone::Faint, super::view::ago(session.created_at)),
+                    (Tone::Plain, session.project.clone()),
+                    (Tone::Plain, session.agent.clone()),
+                ]
+            };
+            screen.show(
+                &page,
+                &Text::table(
+                    ["ID", "STATUS", "STARTED", "PROJECT", "AGENT"],
+                    page.items.iter().map(row).collect(),
+                    screen.width(),
+                ),
+            );
+        }
+        Command::Export { id } => {
+            String::from_utf8_lossy(&client.export_session(id).await?).lines().for_each(Screen::json_line)
+        }
+        Command::Close { id } => screen.show(
+            &client.close_session(id).await?,
+            &Text::of(Tone::Plain, format_args!("Closed session {id}.")),
+        ),
+    }
+    Ok(Exit::Success)
+}
