@@ -8,6 +8,7 @@ mod cli;
 mod control;
 mod faults;
 mod forks;
+mod harness;
 mod kit;
 mod knowledge;
 mod layout;

@@ -1,6 +1,7 @@
 //! The commands, as a user types them.
 
 mod answering;
+mod chat;
 mod control;
 mod demo;
 mod housekeeping;
