@@ -90,6 +90,7 @@ async fn a_container_with_a_process_runs_on_through_a_wait_until_the_task_is_can
     let Some(stage) = Stage::scripted(answers, "").await else { return };
     let (mut daemon, task) = stage.begin().await;
     daemon.api.open_waits(&task, 1).await;
+    stage.outside.has_marks(1).await;
 
     // A daemon that drains looks at every container once more.
     daemon.signal(nix::sys::signal::Signal::SIGTERM);
