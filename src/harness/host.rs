@@ -23,13 +23,6 @@ impl Middleware for Host {
     }
 
     async fn system_prompt(&self, inner: Layers<'_>) -> Result<String, Halt> {
-        let session = inner.slice.session;
-        let mut prompt = inner.system_prompt().await?;
-        if !session.options.context.is_empty() {
-            let context = serde_json::to_string(&session.options.context).unwrap_or_default();
-            prompt += "\n\n";
-            prompt += format!(include_str!("prompts/host_context.md"), context = context).trim_end();
-        }
-        Ok(prompt)
+        Ok(inner.system_prompt().await? + &inner.slice.host_context())
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Agent, invoke::invoke};
+use super::Agent;
 use crate::{
-    domain::{Claim, Reply, ToolCall},
+    domain::{Reply, ToolCall},
     model::Request,
-    runtime::{Halt, Outcome, Slice},
-    tool::{Tool, ToolOutput},
+    runtime::{Halt, Outcome, Slice, ToolStep, invoke},
+    tool::Tool,
 };
 
 #[async_trait]
@@ -55,28 +55,6 @@ pub(crate) struct ToolUse {
     /// An earlier call of the step is waiting. Calls run in the model's order, so this one can be
     /// refused or asked about, but it does not run yet.
     pub(crate) is_held: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum ToolStep {
-    Ended {
-        output: ToolOutput,
-        /// The result, if `output` is only a part of it.
-        whole: Option<String>,
-        claim: Option<Claim>,
-    },
-    Waiting,
-}
-
-impl ToolStep {
-    pub(crate) fn ended(text: impl Into<String>, is_error: bool) -> Self {
-        Self::Ended { output: ToolOutput { text: text.into(), is_error }, whole: None, claim: None }
-    }
-
-    /// Some protocols have no flag for a failed call, so the text says it too.
-    pub(crate) fn error(message: &str) -> Self {
-        Self::ended(format!("Error: {message}"), true)
-    }
 }
 
 /// The middleware that a hook wraps, with the loop itself at the centre.

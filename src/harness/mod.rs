@@ -8,7 +8,6 @@ mod compaction;
 mod cut_off;
 mod hooks;
 mod host;
-mod invoke;
 mod kit;
 mod loop_guard;
 mod memory;
@@ -31,16 +30,17 @@ use futures::future::join_all;
 
 pub(crate) use self::{
     compaction::ContextSettings,
-    hooks::{CallRequest, ContextRequest, ContextSource, Handler, HookSettings, Ruling},
+    hooks::{ContextRequest, ContextSource, HookSettings},
     kit::{Checkout, FileSettings, KitStore, Library, McpSettings},
     loop_guard::LoopGuard,
     memory::{MemorySettings, ModelScribe},
-    middleware::{Layers, Middleware, Step, ToolStep, ToolUse},
+    middleware::{Layers, Middleware, Step, ToolUse},
     rules::ToolRules,
     skills::SkillSettings,
     stack::{Features, HarnessSettings},
     subagents::Subagents,
 };
+pub(crate) use crate::runtime::{CallRequest, Handler, Ruling, ToolStep};
 use crate::{
     domain::{CallEnd, Entry, Next, ReasonCode, Reply, ToolCall},
     model::{Model, ModelError, Observer, Request},

@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Layers, Middleware, Step, ToolStep, ToolUse, invoke::invoke};
+use super::{Layers, Middleware, Step, ToolStep, ToolUse};
 use crate::{
     domain::{
         Answer, Entry, ExecutionId, InputSource, InvocationId, Message, NewSubagent, Next, ReasonCode,
         SessionOptions, SubagentFiles, SubagentRole, SubagentSpec, WaitRequest, same_kind,
     },
-    runtime::{Halt, Outcome, Slice},
+    runtime::{Halt, Outcome, Slice, invoke},
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
 };
 

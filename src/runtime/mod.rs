@@ -4,6 +4,10 @@
 //! A runtime keeps nothing between slices. It may be dropped at any await, and whoever goes on has
 //! only the journal.
 
+mod approval;
+mod briefing;
+mod handlers;
+mod invoke;
 mod services;
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
@@ -13,7 +17,12 @@ use parking_lot::MutexGuard;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::services::{Memory, Penned, Scribe, Spawner};
+pub(crate) use self::{
+    approval::{Clearance, Stakes, clear},
+    handlers::{Asker, CallRequest, HANDLER_TIMEOUT, Handler, Ruling, screen, within},
+    invoke::{ToolStep, invoke},
+    services::{Memory, Penned, Scribe, Spawner},
+};
 use crate::{
     domain::{
         Claim, Contract, Conversation, Entry, ExecutionId, InvocationId, ProjectId, Reason, SessionId,

@@ -12,10 +12,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::{CallRequest, ContextRequest, ContextSource, Handler, Ruling, context, handlers};
+use super::{CallRequest, ContextRequest, ContextSource, Handler, Ruling, context};
 use crate::{
     domain::{file_text, text::head_and_tail},
     harness::rules::ToolPattern,
+    runtime::HANDLER_TIMEOUT,
     sandbox::Program,
     tool::launch::{self, Group, expand, header_map, http_client, root_cause},
 };
@@ -140,7 +141,7 @@ impl Handler for HookSettings {
     }
 
     fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(handlers::DEFAULT_TIMEOUT)
+        self.timeout.unwrap_or(HANDLER_TIMEOUT)
     }
 
     async fn screen(&self, request: &CallRequest<'_>) -> Result<Ruling, String> {

@@ -1,20 +1,49 @@
 //! Runs one tool call so that a crash at any point neither repeats nor hides what it did: record the
 //! intent, act, and let the caller record the result.
 
-use super::ToolStep;
+use super::{Halt, Slice};
 use crate::{
     domain::{
-        Answer, COMMAND_LOST, CallWait, Effect, Entry, InvocationId, ReasonCode, Reconciled, ToolCall,
+        Answer, COMMAND_LOST, CallWait, Claim, Effect, Entry, InvocationId, ReasonCode, Reconciled, ToolCall,
         WaitId, WaitRequest,
     },
-    runtime::{Halt, Slice},
     tool::{Tool, ToolError, ToolOutcome, ToolOutput},
 };
 
 /// A repeatable call that is lost this often is probably what kills its host.
 const MAX_ATTEMPTS: u32 = 3;
 
-pub(super) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) -> Result<ToolStep, Halt> {
+#[derive(Clone, Debug)]
+pub(crate) enum ToolStep {
+    Ended {
+        output: ToolOutput,
+        /// The result, if `output` is only a part of it.
+        whole: Option<String>,
+        claim: Option<Claim>,
+    },
+    Waiting,
+}
+
+impl ToolStep {
+    pub(crate) fn ended(text: impl Into<String>, is_error: bool) -> Self {
+        Self::Ended { output: ToolOutput { text: text.into(), is_error }, whole: None, claim: None }
+    }
+
+    /// Adds to what the model is told.
+    pub(crate) fn noting(mut self, note: &str) -> Self {
+        if let Self::Ended { output, .. } = &mut self {
+            output.text += note;
+        }
+        self
+    }
+
+    /// Some protocols have no flag for a failed call, so the text says it too.
+    pub(crate) fn error(message: &str) -> Self {
+        Self::ended(format!("Error: {message}"), true)
+    }
+}
+
+pub(crate) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) -> Result<ToolStep, Halt> {
     let journal = slice.journal;
     loop {
         let open = journal.conversation().open_call(call.id).cloned();
