@@ -329,14 +329,6 @@ create table invocations (
 create index invocations_by_execution on invocations (execution_id, started_at, id);
 create index invocations_unsettled on invocations (execution_id) where ended_at is null;
 
--- Sessions that share a workspace take turns. A turn lasts for a slice, and while a command of it runs.
-create function is_anothers_turn(workspace uuid, execution uuid) returns boolean language sql stable
-return exists (
-    select from executions e
-    where e.shared_workspace = workspace and e.ended_at is null and e.id <> execution
-      and (e.status = 'RUNNING' or e.has_processes
-           or exists (select from invocations where execution_id = e.id and ended_at is null and status = 'STARTED')));
-
 create table waits (
     id            uuid primary key,
     project_id    uuid not null,
@@ -366,6 +358,23 @@ create index waits_for_processes on waits (invocation_id)
     where status = 'OPEN' and kind = 'ASYNC_OPERATION' and invocation_id is not null;
 create index waits_for_budget on waits (project_id) where status = 'OPEN' and kind = 'BUDGET';
 create index waits_due on waits (deadline) where status = 'OPEN' and deadline is not null;
+
+-- Sessions that share a workspace take turns. A turn lasts for a slice, and while a command of it runs;
+-- but no background process keeps it for as long as a person may take.
+create function is_anothers_turn(workspace uuid, execution uuid) returns boolean language sql stable
+return exists (
+    select from executions e
+    where e.shared_workspace = workspace and e.ended_at is null and e.id <> execution
+      and (e.status = 'RUNNING'
+           or e.has_processes
+              and not exists (select from waits where execution_id = e.id and status = 'OPEN' and (needs_person or kind = 'PAUSE'))
+           or exists (select from invocations where execution_id = e.id and ended_at is null and status = 'STARTED')));
+
+-- Work without a task is private to its session's user, and to the token that began it.
+create function is_open_to(execution uuid, actor text) returns boolean language sql stable
+return exists (
+    select from executions e join sessions s on s.id = e.session_id left join executions root on root.id = e.root_id
+    where e.id = execution and (e.task_id is not null or actor in (s.user_name, coalesce(root.created_by, e.created_by))));
 
 create table submissions (
     id             uuid primary key,

@@ -105,7 +105,7 @@ async fn follow(
     };
     let after = if after > 0 { after } else { api.ledger.position_before(id).await?.into() };
     let state = Some((
-        SessionReader::new(&api.ledger, execution.session_id, after),
+        SessionReader::new(&api.ledger, execution.session_id, after, execution.created_at),
         api.ledger.clone(),
         actor,
         events,
@@ -121,7 +121,7 @@ async fn follow(
         let turn =
             if matches!(live, Live::Appended) { ledger.turn(&actor, id).await.ok().flatten() } else { None };
         let mut frames = reader.read(live).await;
-        let end = turn.filter(|_| !reader.is_behind());
+        let end = turn.filter(|_| reader.has_read_all());
         frames.extend(end.as_ref().map(|turn| frame("end", turn)));
         Some((frames, end.is_none().then_some((reader, ledger, actor, events))))
     });

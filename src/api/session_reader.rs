@@ -20,26 +20,28 @@ pub(super) struct SessionReader {
     news: SessionListener,
     after: i32,
     is_behind: bool,
+    has_failed: bool,
     subagents: HashMap<SessionId, i32>,
     since: DateTime<Utc>,
 }
 
 impl SessionReader {
-    /// The caller has admitted its reader to the session.
-    pub(super) fn new(ledger: &Ledger, session: SessionId, after: i64) -> Self {
+    /// The caller has admitted its reader to the session. Subagents that had ended by `since` are left out.
+    pub(super) fn new(ledger: &Ledger, session: SessionId, after: i64, since: DateTime<Utc>) -> Self {
         Self {
             news: ledger.hints().listen_to_session(session),
             ledger: ledger.clone(),
             session,
             after: after.try_into().unwrap_or(i32::MAX),
             is_behind: true,
+            has_failed: false,
             subagents: HashMap::new(),
-            since: Utc::now(),
+            since,
         }
     }
 
-    pub(super) fn is_behind(&self) -> bool {
-        self.is_behind
+    pub(super) fn has_read_all(&self) -> bool {
+        !self.is_behind && !self.has_failed
     }
 
     /// Safe to cancel.
@@ -51,21 +53,17 @@ impl SessionReader {
     pub(super) async fn read(&mut self, live: Live) -> Vec<Event> {
         let mut frames = Vec::new();
         if !matches!(&live, Live::Delta(delta) if delta.after <= self.after) {
-            let lines = self
-                .ledger
-                .journal_lines(self.session, self.after, ENTRIES_PER_READ)
-                .await
-                .unwrap_or_default();
-            self.is_behind = i64::try_from(lines.len()) == Ok(ENTRIES_PER_READ);
+            let lines = self.ledger.journal_lines(self.session, self.after, ENTRIES_PER_READ).await;
+            let below = self.ledger.subagent_entries(self.session, &mut self.subagents, self.since).await;
+            self.has_failed = lines.is_err() || below.is_err();
+            let (lines, below) = (lines.unwrap_or_default(), below.unwrap_or_default());
+            self.is_behind =
+                i64::try_from(lines.len().max(below.len())).is_ok_and(|read| read >= ENTRIES_PER_READ);
             for entry in lines.into_iter().map(TranscriptEntry::from) {
                 self.after = entry.seq;
                 frames.push(frame((&entry.said).into(), &entry).id(entry.seq.to_string()));
             }
-            let below = self
-                .ledger
-                .subagent_entries(self.session, &mut self.subagents, self.since)
-                .await
-                .unwrap_or_default();
+
             frames.extend(below.iter().map(|entry| frame("subagent", entry)));
         }
         // A delta is of no use once the whole reply has been sent.

@@ -122,10 +122,13 @@ async fn stream_session_events(
     After(after): After,
 ) -> Result<Response, ApiError> {
     api.ledger.admit_reader(&actor, session).await?;
-    let batches = stream::unfold(SessionReader::new(&api.ledger, session, after), async |mut reader| {
-        let live = reader.wait().await;
-        Some((reader.read(live).await, reader))
-    });
+    let batches = stream::unfold(
+        SessionReader::new(&api.ledger, session, after, chrono::Utc::now()),
+        async |mut reader| {
+            let live = reader.wait().await;
+            Some((reader.read(live).await, reader))
+        },
+    );
     Ok(respond(api, token, batches))
 }
 

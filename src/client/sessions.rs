@@ -1,5 +1,7 @@
 //! The routes of sessions.
 
+use std::collections::HashMap;
+
 use futures::StreamExt;
 use reqwest::{Method, RequestBuilder};
 use uuid::Uuid;
@@ -30,6 +32,8 @@ pub(crate) struct Exchange<'a> {
     key: String,
     last_seq: i32,
     frames: Option<Frames>,
+    /// Subagents' entries come again after a reconnect.
+    subagents_read: HashMap<SessionId, i32>,
 }
 
 impl Client {
@@ -62,6 +66,7 @@ impl Client {
             key,
             last_seq: 0,
             frames: None,
+            subagents_read: HashMap::new(),
         }
     }
 }
@@ -90,7 +95,13 @@ impl Exchange<'_> {
             // What this version does not know is left out.
             let heard = match &*frame.event {
                 "delta" => serde_json::from_str(&frame.data).map(Heard::Delta).ok(),
-                "subagent" => serde_json::from_str(&frame.data).map(Heard::Subagent).ok(),
+                "subagent" => serde_json::from_str(&frame.data)
+                    .ok()
+                    .filter(|SubagentEntry { session_id, entry, .. }| {
+                        let read = self.subagents_read.entry(*session_id).or_default();
+                        std::mem::replace(read, entry.seq.max(*read)) < entry.seq
+                    })
+                    .map(Heard::Subagent),
                 "end" => Some(Heard::End(serde_json::from_str(&frame.data)?)),
                 _ => {
                     self.last_seq = frame.id.parse().unwrap_or(self.last_seq);

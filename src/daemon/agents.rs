@@ -25,7 +25,7 @@ use crate::{
 
 /// Callers can name any number of models, so what is kept of them has a bound.
 const MAX_BUILT: usize = 256;
-/// How much of a command's output an agent can read on in.
+/// More than a command's record keeps, so that an agent can read on in all of that.
 const STORED_OUTPUT_BYTES: usize = 1 << 20;
 
 /// An agent's name, and the model that replaces its own.

@@ -49,6 +49,11 @@ impl Actor {
         if self.project.is_none_or(|own| own == project) { Ok(()) } else { Err(Refusal::NotFound(noun)) }
     }
 
+    /// The name by which private work is picked for it. Those who judge see all.
+    pub(crate) fn limited_to(&self) -> Option<&str> {
+        (!self.may(Power::Judge)).then_some(&self.name)
+    }
+
     /// Whose memory and sandboxes a request uses.
     pub(crate) fn user<'a>(&'a self, asked: Option<&'a str>) -> Result<&'a str, Refusal> {
         match asked {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ExecutionId, Origin, TokenUsage};
+use super::{ExecutionId, InputSource, Origin, TokenUsage};
 
 /// A stored format. With the entries from position `from` on, it is all that a resume has to read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(crate) struct Compaction {
 pub(super) struct Lasting {
     pub(super) goal: Option<Arc<str>>,
     /// The latest words of people and of the checks, oldest first.
-    pub(super) requests: Vec<Arc<str>>,
+    pub(super) requests: Vec<(InputSource, Arc<str>)>,
     pub(super) grants: Vec<(String, Value)>,
     pub(super) contexts: BTreeMap<String, Injected>,
     pub(super) replies: usize,

@@ -17,7 +17,8 @@ use super::{
 
 /// The context that holds the approved plan. Like a grant, it ends with the request that it was for.
 pub(crate) const PLAN: &str = "plan";
-const REMEMBERED_REQUESTS: usize = 3;
+pub(crate) const TODOS: &str = "todos";
+const REMEMBERED_GUIDANCE: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Conversation {
@@ -104,8 +105,8 @@ impl Conversation {
     }
 
     /// The latest words of people and of the checks, oldest first.
-    pub(crate) fn requests(&self) -> &[Arc<str>] {
-        &self.lasting.requests
+    pub(crate) fn requests(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.lasting.requests.iter().map(|(_, text)| text)
     }
 
     /// All that there have been, summarised ones too.
@@ -265,8 +266,15 @@ impl Conversation {
         match source {
             InputSource::Goal => (lasting.goal, lasting.requests) = (Some(text.clone()), Vec::new()),
             InputSource::Message | InputSource::Guidance | InputSource::Review | InputSource::Checks => {
-                lasting.requests.push(text.clone());
-                lasting.requests.drain(..lasting.requests.len().saturating_sub(REMEMBERED_REQUESTS));
+                // Each source has room of its own, so that failing checks do not push out what a person said.
+                let room = if source == InputSource::Guidance { REMEMBERED_GUIDANCE } else { 1 };
+                let own =
+                    || lasting.requests.iter().enumerate().filter(|(_, (earlier, _))| *earlier == source);
+                let oldest = own().next().filter(|_| own().count() >= room).map(|(index, _)| index);
+                if let Some(oldest) = oldest {
+                    lasting.requests.remove(oldest);
+                }
+                lasting.requests.push((source, text.clone()));
             }
             InputSource::Daemon | InputSource::Warning => {}
         }

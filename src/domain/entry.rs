@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Answer, Claim, Commit, Compaction, Effect, ExecutionId, InputSource, InvocationId, Reply, TaskId, WaitId,
-    WaitRequest, message::is_default,
+    Answer, Claim, Commit, Compaction, Effect, ExecutionId, InputSource, InvocationId, PLAN, Reply, TODOS,
+    TaskId, WaitId, WaitRequest, message::is_default,
 };
 
 /// `call` is always the id of a call in the latest reply.
@@ -86,6 +86,18 @@ pub(crate) struct CallEnd {
 
 impl Entry {
     pub(crate) const FORMAT: i16 = 1;
+
+    /// For a copy that goes to another user: takes out what came from this one's memory and files.
+    pub(crate) fn forget_injected(&mut self) {
+        let is_agents_own = |name: &str| [PLAN, TODOS].contains(&name);
+        match self {
+            Self::Context { name, text, .. } if !is_agents_own(name) => *text = Some("".into()),
+            Self::Compacted(compaction) => {
+                Arc::make_mut(compaction).lasting.contexts.retain(|name, _| is_agents_own(name))
+            }
+            _ => {}
+        }
+    }
 
     pub(crate) fn input(source: InputSource, text: impl Into<Arc<str>>) -> Self {
         Self::Input { source, text: text.into() }

@@ -62,6 +62,11 @@ impl Tool for Wait {
             requests.push(WaitRequest::Tasks { tasks });
         }
         if let Some(question) = question {
+            if self.lease.is_subagent {
+                return Err(invalid(
+                    "a subagent cannot ask a person; decide, or put the question in your final answer",
+                ));
+            }
             field::text("question", &question).map_err(LedgerError::from)?;
             requests.push(WaitRequest::Question { question });
         }

@@ -15,6 +15,7 @@ use crate::{
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
 };
 
+pub(super) const READ_RESULT: &str = "read_result";
 /// The results of one step may take one part in this many of the window.
 const WINDOW_PARTS: usize = 6;
 const LEAST_BYTES: usize = 600;
@@ -63,12 +64,15 @@ impl Middleware for Offload {
             && output.text.len() > limit
         {
             let preview = head_and_tail(&output.text, PREVIEW_BYTES.min(limit / 2));
-            let shown = format!(
-                include_str!("prompts/offloaded.md"),
-                preview = preview,
-                bytes = output.text.len(),
-                id = id
-            );
+            let shown = match inner.find_tool(READ_RESULT) {
+                Some(_) => format!(
+                    include_str!("prompts/offloaded.md"),
+                    preview = preview,
+                    bytes = output.text.len(),
+                    id = id
+                ),
+                None => head_and_tail(&output.text, limit).into_owned(),
+            };
             *whole = Some(std::mem::replace(&mut output.text, shown.trim_end().to_owned()));
         }
         Ok(step)
@@ -94,7 +98,7 @@ struct Arguments {
 impl Tool for ReadResult<'_> {
     fn definition(&self) -> &Definition {
         static DEFINITION: LazyLock<Definition> = LazyLock::new(|| {
-            Definition::of::<Arguments>("read_result", include_str!("descriptions/read_result.md"))
+            Definition::of::<Arguments>(READ_RESULT, include_str!("descriptions/read_result.md"))
         });
         &DEFINITION
     }

@@ -25,7 +25,10 @@ use super::{
     todos::Todos,
     validation::Validation,
 };
-use crate::{model::Model, tool::ApprovalPolicy};
+use crate::{
+    model::{Model, estimate::BYTES_PER_TOKEN},
+    tool::ApprovalPolicy,
+};
 
 /// The part of an `[agents.NAME]` table that is the built-in agent's.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +73,9 @@ impl Agent {
     pub(crate) fn new(model: Arc<dyn Model>, window: u64, settings: &HarnessSettings) -> Self {
         let HarnessSettings { system_prompt, approval, loop_guard, context, features, .. } = settings;
         let HarnessSettings { library, skills, tool_rules, handlers, context_sources, .. } = settings;
+        // What each kind of injected text may take of the window, so that all together leave room for the work.
+        let most_tokens = usize::try_from(window / 10).unwrap_or(usize::MAX);
+        let most_bytes = most_tokens.saturating_mul(BYTES_PER_TOKEN);
         // Outermost first. What adds tools or text comes before what takes tools away or measures the request.
         let middleware = [
             layer(CutOff),
@@ -78,17 +84,13 @@ impl Agent {
             layer(Offload::new(context, window)).filter(|_| context.offload),
             layer(Code).filter(|_| features.run_code),
             layer(Todos).filter(|_| features.todos),
-            layer(Remembering {
-                shown_tokens: settings
-                    .memory
-                    .shown_tokens
-                    .min(usize::try_from(window / 8).unwrap_or(usize::MAX)),
-            })
-            .filter(|_| settings.memory.enabled),
+            layer(Remembering { shown_tokens: settings.memory.shown_tokens.min(most_tokens) })
+                .filter(|_| settings.memory.enabled),
             layer(settings.subagents),
-            layer(Kit { library: library.clone(), skills: *skills }),
+            layer(Kit { library: library.clone(), skills: *skills, most_bytes }),
             layer(Skills { library: library.clone(), settings: *skills }).filter(|_| skills.enabled),
-            layer(Contexts(context_sources.clone())).filter(|_| !context_sources.is_empty()),
+            layer(Contexts { sources: context_sources.clone(), most_bytes })
+                .filter(|_| !context_sources.is_empty()),
             layer(Handlers(handlers.clone())).filter(|_| !handlers.is_empty()),
             layer(Validation),
             layer(Rules(tool_rules.clone())),

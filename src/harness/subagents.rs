@@ -169,7 +169,7 @@ impl Tool for Spawn<'_> {
         };
         let own = slice.tools.iter().map(|tool| tool.definition().spec.name.clone());
         let is_listed = |tool: &String| {
-            tool == "read_result"
+            tool == super::offload::READ_RESULT
                 || kind
                     .tools
                     .as_ref()

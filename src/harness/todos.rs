@@ -9,12 +9,11 @@ use serde_json::Value;
 
 use super::{Layers, Middleware};
 use crate::{
-    domain::InvocationId,
+    domain::{InvocationId, TODOS},
     runtime::{Halt, Outcome, Slice},
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
 };
 
-pub(super) const TODOS: &str = "todos";
 pub(super) const TODO_WRITE: &str = "todo_write";
 const MAX_BYTES: usize = 4000;
 

@@ -17,6 +17,7 @@ impl Ledger {
     pub(crate) async fn answer_wait(&self, caller: &Caller, id: WaitId, new: &NewAnswer) -> Result<Wait> {
         let actor = &caller.actor;
         actor.require(Power::Steer, "answer a wait")?;
+        self.wait(actor, id).await?;
         let mut tx = self.begin_as(actor).await?;
         let found = sqlx::query!("select project_id, execution_id, request from waits where id = $1", id.0);
         let found = found.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("wait"))?;

@@ -38,7 +38,8 @@ pub(crate) struct Assignment {
     pub(crate) has_mail: bool,
     pub(crate) has_merges: bool,
     pub(crate) has_budget: bool,
-    pub(crate) has_memory: bool,
+    /// It has taken no step yet, and its user has a memory.
+    pub(crate) starts_with_memory: bool,
     /// Other sessions may have changed its files since its last slice.
     pub(crate) shares_workspace: bool,
     /// It had background processes when its files were last saved.
@@ -195,14 +196,14 @@ async fn lease_out(
                          select from invocations i join workers w on w.host_id = i.host_id
                          where i.execution_id = e.id and i.status = 'STARTED' and i.host_id <> $3)
                    for no key update skip locked))
-               returning id, fence, parent_id, shared_workspace, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, was_interrupted
+               returning id, fence, steps, parent_id, shared_workspace, project_id, session_id, task_id, budget_id, has_mail, has_processes, crashes, was_interrupted
            )
            select c.id, c.fence, c.project_id, c.session_id, c.task_id, c.budget_id, c.has_mail, c.has_processes, c.crashes, c.was_interrupted,
                   s.workspace_id, s.agent, s.model, s.repo, s.user_name, s.options, s.subagent, t.title as "title?",
                   t.contract as "task_contract?: Contract", p.contract as project_contract,
                   w.base as "base?: Commit", w.head as "head?: Commit", w.host_id as "host?: HostId",
                   c.parent_id, c.shared_workspace,
-                  exists (select from memories where project_id = c.project_id and user_name = s.user_name) as "has_memory!",
+                  c.steps = 0 and exists (select from memories where project_id = c.project_id and user_name = s.user_name) as "has_memory!",
                   exists (select from merges where (task_id = c.task_id and c.parent_id is null or execution_id = c.id) and conflicts is null)
                       as "has_merges!"
            from claimed c
@@ -243,7 +244,7 @@ async fn lease_out(
         }),
         has_mail: row.has_mail,
         has_merges: row.has_merges,
-        has_memory: row.has_memory,
+        starts_with_memory: row.has_memory,
         shares_workspace: row.shared_workspace.is_some(),
         has_processes: row.has_processes,
         crashes: row.crashes,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::domain::{
     Actor, Contract, Entry, Happened, InputSource, InvocationId, MAX_TREE_DEPTH, MAX_TREE_TASKS, Refusal,
-    Role, Subtask, TaskId, TaskStatus, TaskUpdate,
+    Role, SessionOptions, Subtask, TaskId, TaskStatus, TaskUpdate,
     rules::{TaskCommand, task_move},
 };
 
@@ -278,7 +278,7 @@ impl Tx<'_> {
             r#"with recursive above as (
                    select parent_id from tasks where id = $2 union all select t.parent_id from above a join tasks t on t.id = a.parent_id
                )
-               select s.model, s.user_name, s.repo, w.head as "head?", (select count(*) from above) as "depth!",
+               select s.model, s.user_name, s.repo, s.options, w.head as "head?", (select count(*) from above) as "depth!",
                       (select count(*) from tasks where root_id = $3 and parent_id is not null) as "size!"
                from sessions s left join workspaces w on w.id = s.workspace_id where s.id = $1"#,
             lease.session.0,
@@ -294,6 +294,8 @@ impl Tx<'_> {
             );
             return Err(Refusal::Conflict { code: "tree_too_large", message }.into());
         }
+        // What the host narrowed stays so. The plan that led to the split has been approved.
+        let options = from.options.map(|options| SessionOptions { plan: false, ..options });
         let mut children = Vec::new();
         for (id, subtask) in ids.iter().zip(subtasks) {
             let session = SessionRow {
@@ -302,6 +304,7 @@ impl Tx<'_> {
                 model: from.model.as_deref(),
                 user: &from.user_name,
                 repo: from.repo.as_ref(),
+                options: options.as_ref(),
                 ..SessionRow::default()
             };
             let session = self.create_session(session).await?;

@@ -125,6 +125,7 @@ impl Ledger {
     pub(crate) async fn cancel_execution(&self, caller: &Caller, id: ExecutionId) -> Result<Execution> {
         let actor = &caller.actor;
         actor.require(Power::Steer, "cancel an execution")?;
+        self.execution(actor, id).await?;
         let mut tx = self.begin_as(actor).await?;
         let found = sqlx::query!(
             "select project_id, session_id, task_id, parent_id from executions where id = $1",
@@ -280,8 +281,14 @@ impl Tx<'_> {
             // Its subagents have to be stopped, or its parent told.
             self.hint(Topic::Schedule);
         }
-        self.tell_channel(execution, "reply", json!({"status": status, "text": output, "reason": reason}))
+        if execution.parent_id.is_none() {
+            self.tell_channel(
+                execution,
+                "reply",
+                json!({"status": status, "text": output, "reason": reason}),
+            )
             .await?;
+        }
         self.emit(execution.subject(), Happened::ExecutionEnded { status, reason });
         Ok(())
     }
@@ -305,7 +312,10 @@ impl Tx<'_> {
         let next = sqlx::query_scalar!(
             "update executions
              set ready_at = now(),
-                 host_id = (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $1)
+                 host_id = (select w.host_id from sessions s join workspaces w on w.id = s.workspace_id where s.id = $1),
+                 shared_workspace = coalesce(shared_workspace, (
+                     select o.shared_workspace from sessions s join executions o on o.shared_workspace = s.workspace_id
+                     where s.id = $1 and o.ended_at is null limit 1))
              where id = (select id from executions where session_id = $1 and ended_at is null order by created_at limit 1)
              returning id",
             session.0,

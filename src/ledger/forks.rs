@@ -12,7 +12,7 @@ impl Ledger {
         let mut tx = self.begin_as(actor).await?;
         let old = sqlx::query!(
             r#"select t.project_id, t.session_id, t.title, t.goal, t.contract, t.priority, s.agent, s.model, s.user_name,
-                      s.repo, p.contract as project_contract, t.parent_id,
+                      s.repo, s.options, p.contract as project_contract, t.parent_id,
                       (select limits from budgets where id = t.budget_id) as "budget: Budget"
                from tasks t join sessions s on s.id = t.session_id join projects p on p.id = t.project_id where t.id = $1"#,
             from.0,
@@ -30,27 +30,26 @@ impl Ledger {
             drop(tx);
             return self.task(actor, TaskId(earlier)).await;
         }
-        let point = fork_point(&entries_after(&mut *tx.db, old.session_id, 0).await?, fork.step)?;
+        let mut kept = entries_after(&mut *tx.db, old.session_id, 0).await?;
+        let point = fork_point(&kept, fork.step)?;
+        kept.truncate(point.entries.try_into().unwrap_or_default());
+        let user = actor.user(Some(&old.user_name)).unwrap_or(&actor.name);
+        if user != old.user_name {
+            kept.iter_mut().for_each(Entry::forget_injected);
+        }
 
         let session = SessionRow {
             project: old.project_id,
             agent: fork.agent.as_deref().unwrap_or(&old.agent),
             // Another agent comes with its own model.
             model: fork.model.as_deref().or(old.model.as_deref().filter(|_| fork.agent.is_none())),
-            user: actor.user(Some(&old.user_name)).unwrap_or(&actor.name),
+            user,
             repo: old.repo.as_ref(),
+            options: old.options.as_ref(),
             ..SessionRow::default()
         };
         let session = tx.create_session(session).await?;
-        sqlx::query!(
-            "insert into journal (at, session_id, seq, format, body)
-             select at, $2, seq, format, body from journal where session_id = $1 and seq <= $3::bigint",
-            old.session_id.0,
-            session.0,
-            point.entries,
-        )
-        .execute(&mut *tx.db)
-        .await?;
+        tx.write_journal(session, &kept).await?;
         tx.copy_workspace(old.session_id, session, Some(point.snapshot.as_ref())).await?;
         let guidance = fork.guidance.as_deref().map(|text| Entry::input(InputSource::Guidance, text));
         let entries: Vec<_> =

@@ -14,7 +14,7 @@ impl Ledger {
                       t.reason as "reason?: Reason", i.request as "request: WaitRequest", i.awaits as "awaits: SubmissionStatus"
                from (
                    (select created_at as since, id, project_id, task_id, request, null as awaits from waits
-                    where status = 'OPEN' and needs_person
+                    where status = 'OPEN' and needs_person and ($5::text is null or task_id is not null or is_open_to(execution_id, $5))
                       and ($1::uuid is null or project_id = $1) and (created_at, id) > ($2, $3)
                     order by created_at, id limit $4)
                    union all
@@ -34,6 +34,7 @@ impl Ledger {
             at,
             id,
             window.rows(),
+            actor.limited_to(),
         );
         let page = window.page(rows.fetch_all(&self.pool).await?, |row| (row.since, row.id));
         Ok(page.map(|row| {

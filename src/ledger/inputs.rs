@@ -100,7 +100,16 @@ impl Ledger {
             channel_key: Some(&route.key),
             ..SessionRow::default()
         };
-        let session = tx.create_session(row).await?;
+        // It is not locked yet, since its task's lock would have to come first.
+        let known = sqlx::query_scalar!(
+            "select id from sessions where project_id = $1 and channel_key = $2 and closed_at is null",
+            project.id.0,
+            route.key
+        );
+        let session = match known.fetch_optional(&mut *tx.db).await? {
+            Some(known) => known,
+            None => tx.create_session(row).await?,
+        };
         let asking = tx.execution_with_question(session).await?;
         let id = asking.unwrap_or_else(ExecutionId::generate);
         if let Some(earlier) = tx.seen_before(caller, project.id, id.0).await? {

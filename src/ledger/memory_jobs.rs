@@ -45,6 +45,8 @@ pub(crate) enum MemoryWork {
         text: String,
         notes: Vec<Uuid>,
     },
+    /// It was not tried.
+    PutOff(Duration),
     /// Without a delay it is given up. What it did not get to is left for the next job.
     Failed {
         again_in: Option<Duration>,
@@ -128,6 +130,7 @@ impl Ledger {
                 );
                 has_more.fetch_one(&mut *tx.db).await?.then_some(merge_every)
             }
+            MemoryWork::PutOff(delay) => Some(*delay),
             MemoryWork::Failed { again_in } => *again_in,
         };
         match again_in {

@@ -134,9 +134,8 @@ impl Ledger {
     /// speaks for that user, and to those who judge.
     pub(crate) async fn admit_reader(&self, actor: &Actor, id: SessionId) -> Result<()> {
         let found = sqlx::query!(
-            r#"select project_id, user_name = $2 or exists (select from tasks where session_id = s.id) or exists (
-                   select from executions e left join executions root on root.id = e.root_id
-                   where e.session_id = s.id and (e.task_id is not null or coalesce(root.created_by, e.created_by) = $2)) as "is_open!"
+            r#"select project_id, user_name = $2 or exists (select from tasks where session_id = s.id) 
+                   or exists (select from executions where session_id = s.id and is_open_to(id, $2)) as "is_open!"
                from sessions s where id = $1"#,
             id.0,
             actor.name,

@@ -93,11 +93,7 @@ impl Ledger {
         };
         tx.add_execution(run, &[Entry::input(InputSource::Goal, new.input.as_str())]).await?;
         sqlx::query!(
-            "update executions set parent_id = $2, root_id = $3, is_background = $4 where id = $1",
-            new.id.0,
-            parent.id.0,
-            from.root,
-            new.is_background,
+            "update executions set parent_id = $2, root_id = $3, is_background = $4, reply_to = $5 where id = $1", new.id.0, parent.id.0, from.root, new.is_background, parent.reply_to as _,
         )
         .execute(&mut *tx.db)
         .await?;

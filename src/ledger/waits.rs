@@ -47,6 +47,7 @@ impl Ledger {
              from waits
              where id between $1 and $2 and ($3::uuid is null or project_id = $3) and ($4::uuid is null or task_id = $4)
                and ($5::text is null or status = $5) and (created_at, id) > ($6, $7)
+               and ($9::text is null or task_id is not null or is_open_to(execution_id, $9))
              order by created_at, id limit $8",
             ids.start(),
             ids.end(),
@@ -54,8 +55,7 @@ impl Ledger {
             query.task as _,
             query.status as _,
             after_at,
-            after_id,
-            window.rows(),
+            after_id, window.rows(), actor.limited_to(),
         );
         Ok(waits.fetch_all(&mut *self.filtered_read().await?).await?)
     }

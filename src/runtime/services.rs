@@ -12,6 +12,9 @@ use crate::{
 /// The memory of a session's user.
 #[async_trait]
 pub(crate) trait Memory: Send + Sync {
+    /// False if it is empty, and once an execution has begun without it: a request's start must not change.
+    fn is_worth_showing(&self) -> bool;
+
     async fn recall(&self) -> Result<Recalled, Halt>;
 
     /// A call saves its note once.
@@ -44,6 +47,6 @@ pub(crate) trait Scribe: Send + Sync {
     /// New notes from a conversation.
     async fn extract(&self, messages: &[Message], known: &Recalled) -> Penned<Vec<String>>;
 
-    /// The memory with its notes worked in.
-    async fn merge(&self, known: &Recalled) -> Penned<String>;
+    /// The memory with the oldest of its notes worked in, and how many those are.
+    async fn merge(&self, known: &Recalled) -> Penned<(String, usize)>;
 }

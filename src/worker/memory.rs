@@ -41,9 +41,7 @@ async fn run(Workshop { ledger, agents, .. }: &Workshop, job: &MemoryJob) -> Res
     let is_unfunded =
         persist(|| ledger.funds(job.execution)).await?.shortfall.is_some_and(|shortfall| shortfall.daily);
     let Penned { result, spent } = match &scribe {
-        _ if is_unfunded => {
-            Penned { result: Ok(MemoryWork::Failed { again_in: Some(WITHOUT_FUNDS) }), spent: None }
-        }
+        _ if is_unfunded => Penned { result: Ok(MemoryWork::PutOff(WITHOUT_FUNDS)), spent: None },
         // A job that keeps killing its worker never gets as far as recording a failure.
         Some(scribe) if fault_delay(job.attempts - 2).is_some() || job.attempts == 1 => {
             pen(ledger, &**scribe, job).await?
@@ -65,8 +63,11 @@ async fn pen(ledger: &Ledger, scribe: &dyn Scribe, job: &MemoryJob) -> Result<Pe
     let known = persist(|| ledger.recall(job.execution)).await?;
     let Some(session) = job.session else {
         let Penned { result, spent } = scribe.merge(&known).await;
-        let notes = known.notes.iter().map(|note| note.id).collect();
-        return Ok(Penned { result: result.map(|text| MemoryWork::Merged { text, notes }), spent });
+        let first = |count| known.notes.iter().take(count).map(|note| note.id).collect();
+        return Ok(Penned {
+            result: result.map(|(text, count)| MemoryWork::Merged { text, notes: first(count) }),
+            spent,
+        });
     };
     let unread = persist(|| ledger.unread(session)).await?;
     let Penned { result, spent } = scribe.extract(&unread.messages, &known).await;

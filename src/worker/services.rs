@@ -21,10 +21,11 @@ pub(super) struct Services<'a> {
 
 #[async_trait]
 impl Memory for Services<'_> {
+    fn is_worth_showing(&self) -> bool {
+        self.work.starts_with_memory
+    }
+
     async fn recall(&self) -> Result<Recalled, Halt> {
-        if !self.work.has_memory {
-            return Ok(Recalled::default());
-        }
         Ok(persist(|| self.workshop.ledger.recall(self.work.lease.execution)).await?)
     }
 

@@ -51,7 +51,7 @@ async fn c1_c3_c4_after_compactions_the_request_has_whole_steps_and_all_that_mus
     assert_eq!(done["usage"]["steps"], 15);
     let last = requests.last().unwrap();
     assert_eq!(last.results.len(), 2 * last.turn);
-    insta::with_settings!({filters => vec![(r"[0-9a-f]{8}-[0-9a-f-]{27}", "ID")]}, {
+    insta::with_settings!({filters => vec![(r"[0-9a-f]{8}-[0-9a-f-]{27}", "ID"), (r"\d{4}-\d\d-\d\d", "DAY")]}, {
         insta::assert_snapshot!(last.user_texts.join("\n=====\n"));
         insta::assert_snapshot!(format!("{}\n=====\n{}", asked.system, asked.user_texts[0]));
     });
@@ -107,7 +107,7 @@ async fn a_large_result_is_stored_whole_and_can_be_read_on_after_a_restart() {
     let world = World::new(FakeProvider::start(move |seen| {
         let stored = || seen.results[0].rsplit(' ').next().unwrap().trim_end_matches(".]");
         match seen.turn {
-            0 => Answer::call("run_code", json!({"language": "shell", "code": "seq -f 'line %g é' 20000"})),
+            0 => Answer::call("run_code", json!({"language": "shell", "code": "seq -f 'line %g é' 15000"})),
             1 => Answer::call("read_result", json!({"id": stored(), "find": "line 12345 "}))
                 .and_call("read_result", json!({"id": stored(), "offset": 8}))
                 .and_call("read_result", json!({"id": "other"}))
@@ -124,12 +124,16 @@ async fn a_large_result_is_stored_whole_and_can_be_read_on_after_a_restart() {
     world.daemon().await.api.execution_reaches(&execution, "DONE").await;
 
     let results = world.provider.requests().last().unwrap().results.clone();
+    let shown = &results[0];
     assert!(
-        results[0].len() < 8300
-            && results[0].starts_with("line 1 é\n")
-            && results[0].contains("line 20000 é\n[exit code 0]")
+        shown.len() < 8300
+            && shown.starts_with("line 1 é\n")
+            && shown.contains("line 15000 é\n[exit code 0]"),
+        "{} bytes: {}",
+        shown.len(),
+        &shown[shown.floor_char_boundary(shown.len().saturating_sub(400))..]
     );
-    assert_eq!(results[1], "161710: line 12345 é\n[bytes 0-268907 of 268907; the end]");
+    assert_eq!(results[1], "161710: line 12345 é\n[bytes 0-198907 of 198907; the end]");
     assert!(results[2].starts_with("é\nline 2 é\n") && results[2].contains("go on with offset"));
     assert_eq!(results[3], "Error: no shortened result has the id \"other\"");
 }
@@ -165,4 +169,22 @@ async fn run_code_is_asked_about_wherever_a_shell_command_would_be() {
     let has_python =
         ["/usr/bin/python3", "/usr/local/bin/python3"].iter().any(|path| std::path::Path::new(path).exists());
     assert!(result == "it's 42\n[exit code 0]" || !has_python && result.contains("python3"), "{result}");
+}
+
+#[tokio::test]
+async fn instructions_that_would_fill_a_small_window_are_cut_with_a_warning() {
+    let world = World::scripted(vec![Answer::text("Done.")]).await;
+    let repo = world.repo(&[("AGENTS.md", &"Mind the gap. ".repeat(2000))]);
+    let daemon = with_window(&world, 16_000, "").daemon().await;
+
+    let task = daemon
+        .api
+        .task_reaches(&daemon.api.file(json!({"goal": "Go", "repo": repo.json()})).await, "awaiting_review")
+        .await;
+
+    assert!(world.provider.requests()[0].system.len() < 10_000);
+    assert!(
+        text(&entries(&daemon.api, &task, "notice").await[0]["text"])
+            .starts_with("The instructions in AGENTS.md")
+    );
 }

@@ -136,3 +136,25 @@ async fn a_merge_that_loses_everything_is_not_taken() {
 
     assert!(asked(&world, "Again").user_texts[0].contains(") Likes tea."));
 }
+
+#[tokio::test]
+async fn c5_a_fork_by_another_user_takes_no_memory_with_it_and_a_new_note_does_not_change_a_run() {
+    let world = World::new(FakeProvider::start(|seen| turn(seen, &[save("Likes tea.")]))).await;
+    let Daemon { api, .. } = &world.configure("slice.steps = 1").daemon().await;
+    chat(api, "a", "Save").await;
+    assert_eq!(world.provider.requests()[1].user_texts, ["Save"]);
+    let task =
+        api.task_reaches(&api.file(json!({"goal": "Work", "user": "a"})).await, "awaiting_review").await;
+    let other = api.with_role("submitter", None).await;
+
+    let fork =
+        other.post(&format!("/v1/tasks/{}/fork", id(&task)), json!({"step": 0, "start": false})).await.ok();
+
+    let export = async |api: &Api, record: &Value| {
+        api.get(&format!("/v1/sessions/{}/export", text(&record["session_id"]))).await.ok().to_string()
+    };
+    assert!(
+        export(api, &task).await.contains("<memory>") && !export(&other, &fork).await.contains("Likes tea.")
+    );
+    assert!(!asked(&world, "Work").tools.contains(&"session_search".to_owned()));
+}

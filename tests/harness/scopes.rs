@@ -67,3 +67,27 @@ async fn t8_sessions_of_one_user_take_turns_on_two_hosts_and_no_write_is_lost() 
         "6\n."
     );
 }
+
+#[tokio::test]
+async fn a_session_that_waits_for_a_person_gives_up_its_turn_despite_a_background_process() {
+    let world = World::new(FakeProvider::start(|seen| match &*seen.user_texts[0] {
+        "Serve" => turn(
+            seen,
+            &[
+                Answer::call("shell", json!({"command": "sleep 300", "background": true})),
+                Answer::call("harness_wait", json!({"question": "Well?"})),
+                read("b.txt"),
+            ],
+        ),
+        _ => turn(seen, &[write("b.txt", "b")]),
+    }))
+    .await;
+    let Daemon { api, .. } = &world.configure("scope = 'user'").daemon().await;
+    let first = open_session(api, json!({})).await;
+    send(api, &first, "Serve").await.ok();
+
+    assert_eq!(send(api, &open_session(api, json!({})).await, "Write").await.ok()["status"], "DONE");
+
+    send(api, &first, "Go on").await.ok();
+    assert_eq!(world.provider.requests().last().unwrap().results[2], "b");
+}

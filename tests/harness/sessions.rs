@@ -168,3 +168,43 @@ async fn m8_a_long_retry_after_goes_to_the_fallback_with_a_notice_and_cache_read
     );
     assert_eq!(turn["usage"]["cached_tokens"], 264);
 }
+
+#[tokio::test]
+async fn another_user_can_neither_see_nor_answer_nor_cancel_a_chats_question() {
+    let world = World::scripted(vec![Answer::call("harness_wait", json!({"question": "Which?"}))]).await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let (turn, other) = (
+        send(api, &open_session(api, json!({})).await, "Go").await.ok(),
+        api.with_role("submitter", None).await,
+    );
+
+    let answered = other.answer(&turn["waits"][0], json!({"value": "This"})).await;
+    let cancelled = other.post(&format!("/v1/executions/{}/cancel", id(&turn)), json!({})).await;
+
+    assert_eq!((answered.status, cancelled.status), (404, 403));
+    assert_eq!((other.items("/v1/waits").await, other.items("/v1/inbox").await), (vec![], vec![]));
+}
+
+#[tokio::test]
+async fn the_subtasks_of_a_session_stay_under_its_options() {
+    let manage = |arguments| Answer::call("harness_task_manage", arguments);
+    let world = World::new(FakeProvider::start(move |seen| match &*seen.user_texts[0] {
+        "Go" => turn(
+            seen,
+            &[
+                manage(json!({"action": "create", "goal": "Whole"})),
+                manage(json!({"action": "create", "goal": "Part"})),
+            ],
+        ),
+        _ => shell("true"),
+    }))
+    .await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let session =
+        open_session(api, json!({"options": {"approval": {"mode": "risk", "tools": ["shell"]}}})).await;
+
+    api.say("Go", Some(&json!({"session_id": session["id"]}))).await;
+
+    let item = until("the subtask asks", async || api.items("/v1/inbox").await.pop()).await;
+    assert_eq!((text(&item["title"]), text(&item["kind"])), ("Part", "APPROVAL"));
+}

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Layers, Middleware, todos::TODOS};
+use super::{Layers, Middleware};
 use crate::{
     domain::{
-        Conversation, InvocationId, Message, PLAN, ReasonCode, Reply,
+        Conversation, InvocationId, Message, PLAN, ReasonCode, Reply, TODOS,
         text::{fair_share, head_and_tail},
     },
     model::{Request, estimate},
@@ -181,7 +181,7 @@ async fn restate(
 ) -> String {
     let is_gone =
         |text: &&Arc<str>| !kept.iter().any(|message| matches!(message, Message::User(own) if own == *text));
-    let requests: Vec<&str> = conversation.requests().iter().filter(is_gone).map(|text| &**text).collect();
+    let requests: Vec<&str> = conversation.requests().filter(is_gone).map(|text| &**text).collect();
     let sections = [
         ("Your goal", conversation.goal().map(ToString::to_string)),
         (

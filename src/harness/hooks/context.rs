@@ -40,7 +40,11 @@ pub(crate) struct ContextRequest<'a> {
     pub(crate) asker: Asker<'a>,
 }
 
-pub(in crate::harness) struct Contexts(pub(in crate::harness) Vec<Arc<dyn ContextSource>>);
+pub(in crate::harness) struct Contexts {
+    pub(in crate::harness) sources: Vec<Arc<dyn ContextSource>>,
+    /// For all of them together.
+    pub(in crate::harness) most_bytes: usize,
+}
 
 #[async_trait]
 impl Middleware for Contexts {
@@ -53,14 +57,16 @@ impl Middleware for Contexts {
         };
         let asked = ContextRequest { input: &input, asker: slice.session.into() };
         let answers: Vec<_> =
-            self.0.iter().map(|source| super::within(source.timeout(), source.fetch(&asked))).collect();
+            self.sources.iter().map(|source| super::within(source.timeout(), source.fetch(&asked))).collect();
         let (mut passages, mut failing) = (Vec::new(), Vec::new());
-        for (source, answer) in self.0.iter().zip(join_all(answers).await) {
+        for (source, answer) in self.sources.iter().zip(join_all(answers).await) {
             let name = source.name();
             match answer {
                 Ok(text) if text.trim().is_empty() => {}
                 Ok(text) => {
-                    let text = head_and_tail(text.trim(), MAX_BYTES).replace("</context>", "<\\/context>");
+                    let text =
+                        head_and_tail(text.trim(), MAX_BYTES.min(self.most_bytes / self.sources.len()))
+                            .replace("</context>", "<\\/context>");
                     passages.push(format!("<context source=\"{name}\">\n{text}\n</context>"));
                 }
                 Err(cause) => {

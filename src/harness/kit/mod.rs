@@ -37,7 +37,7 @@ use super::{
     skills::{Card, SKILL_LOAD, SkillSettings},
 };
 use crate::{
-    domain::{Conversation, Entry, Message, Reply, SubagentSpec},
+    domain::{Conversation, Entry, Message, Reply, SubagentSpec, text::head_and_tail},
     model::Request,
     runtime::{Halt, Outcome, Slice},
     tool::Tool,
@@ -72,6 +72,8 @@ fn to_store<T: Serialize + Default + PartialEq>(value: &T) -> String {
 pub(super) struct Kit {
     pub(super) library: Arc<Library>,
     pub(super) skills: SkillSettings,
+    /// The most that the instructions may take of a request, and the most that the reference text may.
+    pub(super) most_bytes: usize,
 }
 
 #[async_trait]
@@ -125,9 +127,15 @@ impl Kit {
             outside.flat_map(|(place, layer)| layer.documents.iter().map(|path| (path.clone(), *place)));
         let documents: Documents = documents.collect();
         let skills = self.skills(slice, &layers).await?;
+        let mut fit = |what: &str, text: String| {
+            if text.len() > self.most_bytes {
+                warnings.push(format!("{what} would take {} bytes of each request, and are cut to {} to suit the model's window.", text.len(), self.most_bytes));
+            }
+            head_and_tail(&text, self.most_bytes).into_owned()
+        };
         let contexts = [
-            (INSTRUCTIONS, prompt::instructions(&layers)),
-            (REFERENCE, prompt::reference(&layers, &documents)),
+            (INSTRUCTIONS, fit("The instructions in AGENTS.md or CLAUDE.md", prompt::instructions(&layers))),
+            (REFERENCE, fit("MEMORY.md and KNOWLEDGE.md", prompt::reference(&layers, &documents))),
             (DOCUMENTS, to_store(&documents)),
             (SKILLS, to_store(&skills)),
             (SUBAGENTS, to_store(&subagent_specs(slice, &layers, &catalog))),

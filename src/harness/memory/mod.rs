@@ -75,17 +75,28 @@ impl Remembering {
 impl Middleware for Remembering {
     async fn call(&self, inner: Layers<'_>) -> Result<Outcome, Halt> {
         let Some(memory) = inner.slice.memory else { return inner.call().await };
-        inner
-            .call_with(
-                tools::Kind::ALL.map(|kind| Arc::new(tools::MemoryTool { kind, memory }) as Arc<dyn Tool>),
-            )
-            .await
+        // A task's transcript is open to its project, and the user's other sessions are not.
+        let kinds = tools::Kind::ALL
+            .into_iter()
+            .filter(|kind| *kind != tools::Kind::SearchSessions || !inner.slice.is_task);
+        let tools: Vec<_> =
+            kinds.map(|kind| Arc::new(tools::MemoryTool { kind, memory }) as Arc<dyn Tool>).collect();
+        inner.call_with(tools).await
     }
 
     /// It is what models wrote from what they read, so it is never given the weight of a system prompt.
     async fn model(&self, mut request: Request, inner: Layers<'_>) -> Result<Reply, Halt> {
         if let Some(memory) = inner.slice.memory {
-            let shown = inner.slice.once("memory", async { Ok(self.show(&memory.recall().await?)) }).await?;
+            let shown = inner
+                .slice
+                .once("memory", async {
+                    Ok(if memory.is_worth_showing() {
+                        self.show(&memory.recall().await?)
+                    } else {
+                        String::new()
+                    })
+                })
+                .await?;
             request.preamble.extend((!shown.is_empty()).then_some(shown));
         }
         inner.model(request).await

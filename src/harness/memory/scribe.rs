@@ -93,20 +93,30 @@ impl Scribe for ModelScribe {
         self.ask(include_str!("extract.md"), material, read).await
     }
 
-    async fn merge(&self, known: &Recalled) -> Penned<String> {
+    async fn merge(&self, known: &Recalled) -> Penned<(String, usize)> {
         if known.notes.is_empty() {
-            return Penned { result: Ok(known.merged.clone()), spent: None };
+            return Penned { result: Ok((known.merged.clone(), 0)), spent: None };
         }
+        let mut bytes = 0;
+        let fitting = known
+            .notes
+            .iter()
+            .take_while(|note| {
+                bytes += note_lines(std::slice::from_ref(note)).len();
+                bytes <= self.part_bytes()
+            })
+            .count()
+            .max(1);
         let most_bytes = (self.settings.merged_tokens * BYTES_PER_TOKEN).min(self.part_bytes());
         let material = format!(
             "<memory>\n{}\n</memory>\n<new_notes>\n{}\n</new_notes>\n\nWrite the file.",
             known.merged,
-            note_lines(&known.notes)
+            note_lines(&known.notes[..fitting])
         );
         let read = |text: String| match text.trim() {
             text if bullets(text).next().is_none() => Err("the model wrote no memory".to_owned()),
             text if text.len() > most_bytes => Err(format!("the model wrote over {most_bytes} bytes")),
-            text => Ok(text.to_owned()),
+            text => Ok((text.to_owned(), fitting)),
         };
         self.ask(&format!(include_str!("merge.md"), words = most_bytes / 8), material, read).await
     }
