@@ -127,7 +127,7 @@ async fn a_restart_at_any_commit_gives_the_clean_runs_result_and_repeats_nothing
         let (outcome, lost) = crashed_run(crash, "a").await;
         assert_eq!((&outcome, lost), (&clean, 0), "{crash:?}");
     };
-    stream::iter(crashes).for_each_concurrent(SIDE_BY_SIDE, |crash| scenario(crash)).await;
+    stream::iter(crashes).for_each_concurrent(SIDE_BY_SIDE, &scenario).await;
 }
 
 /// A command or a check whose result stayed on the dead host is reported as lost, and made again.
@@ -143,5 +143,5 @@ async fn a_takeover_with_an_empty_disk_at_any_commit_differs_only_by_what_it_rep
         outcome.marks.dedup();
         assert_eq!(outcome, clean, "{crash:?}");
     };
-    stream::iter(crashes).for_each_concurrent(SIDE_BY_SIDE, |crash| scenario(crash)).await;
+    stream::iter(crashes).for_each_concurrent(SIDE_BY_SIDE, &scenario).await;
 }

@@ -54,7 +54,6 @@ pub(super) const SKILLS: &str = "skills";
 pub(super) const RULES: &str = "tool_rules";
 
 /// The kinds of subagent that the execution's files describe, by name.
-
 pub(super) fn subagents(conversation: &Conversation) -> Vec<SubagentSpec> {
     conversation.context(SUBAGENTS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
