@@ -14,6 +14,7 @@ use serde::Deserialize;
 
 use crate::{
     client::DataDir,
+    daemon::{RetentionSettings, logging::LogFormat},
     domain::{Channel, DEFAULT_AGENT, Scope},
     harness::{
         ContextSettings, Features, FileSettings, HarnessSettings, HookSettings, Library, LoopGuard,
@@ -72,7 +73,9 @@ pub(crate) struct Settings {
     pub(crate) listen: Option<SocketAddr>,
     data_dir: Option<PathBuf>,
     pub(crate) role: DaemonRole,
+    pub(crate) log_format: LogFormat,
     pub(crate) database: DatabaseSettings,
+    pub(crate) retention: RetentionSettings,
     pub(crate) worker: WorkerSettings,
     pub(crate) models: BTreeMap<String, ModelSettings>,
     pub(crate) agents: BTreeMap<String, AgentSettings>,
@@ -212,6 +215,7 @@ impl Settings {
             }
         }
         let WorkerSettings { liveness, poll, stall_timeout, .. } = &self.worker;
+        ensure!(!self.retention.interval.is_zero(), "retention.interval must be more than 0");
         ensure!(!poll.is_zero(), "worker.poll must be more than 0");
         ensure!(!stall_timeout.is_zero(), "worker.stall_timeout must be more than 0");
         ensure!(!liveness.beat.is_zero(), "worker.liveness.beat must be more than 0");

@@ -1,21 +1,15 @@
 //! The `longhaul` command: reads the arguments and hands over to the daemon, the shim or the CLI.
 
-use std::{
-    ffi::OsString,
-    io::{IsTerminal, stderr},
-    num::NonZeroUsize,
-    process::ExitCode,
-};
+use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand, error::ErrorKind};
-use tracing_subscriber::EnvFilter;
 
 use crate::{
     cli::{self, Exit, Screen},
     client::{Address, stop_pipe},
     config::{Location, ServeFlags, Settings},
-    daemon::{self, USUAL_ADDRESS, doctor},
+    daemon::{self, USUAL_ADDRESS, backup, doctor, logging},
     sandbox::{self, SandboxSettings},
 };
 
@@ -57,6 +51,10 @@ enum Command {
     },
     /// Check the settings, the tools and the keys
     Doctor(ServeFlags),
+    /// Save the embedded database to a new file, also while the daemon runs
+    Backup { file: PathBuf },
+    /// Fill a new data folder from a backup
+    Restore { file: PathBuf },
 }
 
 /// What the variables say of a daemon that is started with no flags.
@@ -107,16 +105,16 @@ async fn run(command: Command, location: &Location, screen: &Screen) -> Result<E
             if own_session {
                 nix::unistd::setsid().context("cannot leave the terminal's session")?;
             }
-            start_logging();
             let settings = Settings::load(location, &flags)?;
+            logging::start(settings.log_format);
             if let Err(error) = stop_pipe::obey(&settings.data_dir()) {
                 tracing::warn!(%error, "`longhaul stop` cannot reach this daemon");
             }
             daemon::serve(settings).await.map(|()| Exit::Success)
         }
         Command::Work { max_executions, database_url } => {
-            start_logging();
             let settings = Settings::load(location, &ServeFlags::with_database(database_url))?;
+            logging::start(settings.log_format);
             daemon::serve(settings.for_batch(max_executions.get())).await.map(|()| Exit::Success)
         }
         Command::Doctor(flags) => {
@@ -126,15 +124,28 @@ async fn run(command: Command, location: &Location, screen: &Screen) -> Result<E
             let fault = doctor::try_sandbox(&SandboxSettings::default()).await.err();
             Ok(cli::demo::run(fault.map(|fault| format!("{fault:#}")), screen).await?)
         }
+        Command::Backup { file } => {
+            let bytes = backup::back_up(&unflagged_settings(location)?, &file).await?;
+            Ok(cli::backup::saved(&file, bytes, screen))
+        }
+        Command::Restore { file } => {
+            let settings = unflagged_settings(location)?;
+            backup::restore(&settings, &file).await?;
+            Ok(cli::backup::restored(&settings.data_dir().0, screen))
+        }
         Command::Client(command) => {
-            let Unflagged { flags } = Unflagged::try_parse_from(["longhaul"])
-                .map_err(|error| anyhow::anyhow!("in a LONGHAUL_ variable: {}", usage_error(&error)))?;
-            let settings = Settings::load(location, &flags)?;
+            let settings = unflagged_settings(location)?;
             let address =
                 Address::from_environment(settings.data_dir(), settings.listen.unwrap_or(USUAL_ADDRESS))?;
             Ok(cli::run(command, address, &serve_arguments(&settings), screen).await?)
         }
     }
+}
+
+fn unflagged_settings(location: &Location) -> Result<Settings> {
+    let Unflagged { flags } = Unflagged::try_parse_from(["longhaul"])
+        .map_err(|error| anyhow::anyhow!("in a LONGHAUL_ variable: {}", usage_error(&error)))?;
+    Settings::load(location, &flags)
 }
 
 /// The paths are absolute, as a daemon in the background does not keep the working folder.
@@ -171,12 +182,4 @@ fn usage_error(error: &clap::Error) -> String {
     let parts =
         parts.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
     parts.map(str::trim).collect::<Vec<_>>().join("; ")
-}
-
-fn start_logging() {
-    let filter =
-        EnvFilter::try_from_env("LONGHAUL_LOG").unwrap_or_else(|_| "warn,longhaul=info,sqlx=error".into());
-    // A full disk under the log must not end the daemon, so the logger's own errors are dropped.
-    let format = tracing_subscriber::fmt().log_internal_errors(false).with_target(false);
-    format.with_env_filter(filter).with_writer(stderr).with_ansi(stderr().is_terminal()).init();
 }

@@ -12,6 +12,7 @@ mod harness;
 mod kit;
 mod knowledge;
 mod layout;
+mod operations;
 mod sandboxes;
 mod serve;
 mod steering;

@@ -1,10 +1,15 @@
 //! The routes that need no token: is the process up, and can it work?
 
+use std::time::Duration;
+
 use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::problem::{ApiError, Problems};
 use crate::ledger::Ledger;
+
+/// A database that is frozen or cut off refuses nothing; it only stays silent.
+pub(super) const PROBE_TIME: Duration = Duration::from_secs(5);
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>(ledger: Ledger) -> OpenApiRouter<S> {
     OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).with_state(ledger)
@@ -16,9 +21,10 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// The database answers.
+/// The database answers, and is not read-only.
 #[utoipa::path(get, path = "/readyz", tag = "health", security(), responses((status = 200, body = str), Problems))]
 async fn readyz(State(ledger): State<Ledger>) -> Result<&'static str, ApiError> {
-    ledger.ping().await?;
+    let answer = tokio::time::timeout(PROBE_TIME, ledger.ping()).await;
+    answer.map_err(|_| ApiError::unavailable("The database does not answer."))??;
     Ok("ok\n")
 }

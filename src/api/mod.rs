@@ -10,6 +10,7 @@ mod health;
 mod messages;
 mod problem;
 mod projects;
+mod scrape;
 mod session_reader;
 mod sessions;
 mod skills;
@@ -30,6 +31,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use metrics_exporter_prometheus::PrometheusHandle;
 use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -69,6 +71,7 @@ pub(crate) struct Api {
     pub(crate) ledger: Ledger,
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) admin_token: SecretString,
+    pub(crate) metrics: PrometheusHandle,
     /// Why the embedded database is down, while that is known.
     pub(crate) database_trouble: Option<watch::Receiver<Option<String>>>,
     /// Ends the event streams, which would otherwise keep the server from stopping.
@@ -89,6 +92,7 @@ struct Document;
 pub(crate) fn router(api: Api) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(health::routes(api.ledger.clone()))
+        .merge(scrape::routes())
         .merge(tasks::routes())
         .merge(steering::routes())
         .merge(executions::routes())
@@ -143,6 +147,7 @@ async fn explain_outage(State(api): State<Api>, response: Response) -> Response 
 }
 
 /// All that a daemon without the API's role answers.
-pub(crate) fn health_router(ledger: Ledger) -> Router {
-    health::routes(ledger).into()
+pub(crate) fn health_router(api: Api) -> Router {
+    Router::from(health::routes(api.ledger.clone()).merge(scrape::routes()).with_state(api))
+        .layer(middleware::from_fn(time_limit))
 }

@@ -100,6 +100,7 @@ async fn export_session(
     Path(id): Path<SessionId>,
 ) -> Result<impl IntoResponse, ApiError> {
     auth.actor.user(Some(&api.ledger.session(&auth.actor, id).await?.user))?;
+    api.ledger.require_journal(id).await?;
     let pages = stream::try_unfold((api.ledger, 0), move |(ledger, after)| async move {
         let lines = ledger.journal_lines(id, after, 200).await?;
         let page: String = lines.iter().map(JournalLine::to_line).collect();

@@ -122,6 +122,7 @@ async fn stream_session_events(
     After(after): After,
 ) -> Result<Response, ApiError> {
     api.ledger.admit_reader(&actor, session).await?;
+    api.ledger.require_journal(session).await?;
     let batches = stream::unfold(
         SessionReader::new(&api.ledger, session, after, chrono::Utc::now()),
         async |mut reader| {
@@ -148,6 +149,7 @@ async fn get_transcript(
         .cursor
         .map(|cursor| cursor.parse().map_err(|_| Refusal::invalid("cursor", "is not from this list")));
     api.ledger.admit_reader(&auth.actor, session).await?;
+    api.ledger.require_journal(session).await?;
     let lines = api.ledger.journal_lines(session, after.transpose()?.unwrap_or(0), window.rows()).await?;
     Ok(axum::Json(window.page_by(lines, |line| line.seq.to_string()).map(TranscriptEntry::from)))
 }

@@ -2,6 +2,7 @@
 //!
 //! All that reaches the terminal goes through [`text::Text`], which lets no control character pass.
 
+pub(crate) mod backup;
 mod chat;
 mod checkout;
 pub(crate) mod demo;

@@ -1,10 +1,14 @@
 //! Picks implementations, starts the loops and orders shutdown.
 
 mod agents;
+pub(crate) mod backup;
 mod database;
 pub(crate) mod doctor;
 mod folder;
+pub(crate) mod logging;
 mod postgres;
+mod recorder;
+mod retention;
 mod skills;
 
 use std::{
@@ -26,6 +30,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::agents::Roster;
+pub(crate) use self::retention::RetentionSettings;
 use crate::{
     api::{self, Api},
     config::{self, DaemonRole, Settings},
@@ -49,7 +54,7 @@ pub(crate) async fn serve(settings: Settings) -> Result<()> {
     if settings.role != DaemonRole::Api {
         report_models(&roster)?;
     }
-    // A worker needs no port, and answers only the health routes on one that it is given.
+    // A worker needs no port, and answers only the health routes and the metrics on one that it is given.
     let address = settings.listen.or((settings.role != DaemonRole::Worker).then_some(USUAL_ADDRESS));
     let listener = match address {
         Some(address) => {
@@ -79,9 +84,15 @@ async fn run(
     listener: Option<TcpListener>,
     stop: CancellationToken,
 ) -> Result<()> {
-    let feed = ledger.clone();
+    let metrics = recorder::handle();
+    let (feed, retention) = (ledger.clone(), settings.retention.clone());
     let _feed = AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::join!(feed.relay_hints(), feed.keep_numbering_events())
+        tokio::join!(
+            feed.relay_hints(),
+            feed.keep_numbering_events(),
+            recorder::keep_folding_samples(),
+            retention::keep_removing(&feed, &retention)
+        )
     }));
 
     let mut workers = None;
@@ -105,21 +116,23 @@ async fn run(
     let mut greeting = "longhaul is working".to_owned();
     if let Some(listener) = listener {
         let url = local_url(listener.local_addr()?);
+        let dir = settings.data_dir();
+        let admin_token = folder::admin_token(&dir)?;
+        let api = Api {
+            ledger: ledger.clone(),
+            catalog: roster,
+            database_trouble,
+            admin_token,
+            metrics,
+            shutdown: close_api.clone(),
+        };
         let router = if settings.role == DaemonRole::Worker {
-            api::health_router(ledger.clone())
+            api::health_router(api)
         } else {
-            let dir = settings.data_dir();
-            let admin_token = folder::admin_token(&dir)?;
             if let Err(error) = std::fs::write(dir.url(), &url) {
                 tracing::warn!(%error, "cannot note the API's address; commands will need LONGHAUL_URL");
             }
-            api::router(Api {
-                ledger: ledger.clone(),
-                catalog: roster,
-                database_trouble,
-                admin_token,
-                shutdown: close_api.clone(),
-            })
+            api::router(api)
         };
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving =

@@ -95,6 +95,7 @@ fn change(conversation: &Conversation, entry: &Entry) -> Option<Change> {
 impl Ledger {
     /// Returns once the entries are durable, and says whether mail is waiting.
     pub(crate) async fn append(&self, lease: &Lease, append: &Append) -> Result<bool> {
+        let started = std::time::Instant::now();
         let written = if append.changes.is_empty() && append.merge.is_none() && append.has_processes.is_none()
         {
             self.appends.write(append.rows.clone()).await?
@@ -105,6 +106,8 @@ impl Ledger {
             Some(has_mail) => has_mail,
             None => self.already_appended(lease, &append.rows).await?,
         };
+        metrics::histogram!("longhaul_journal_commit_seconds").record(started.elapsed());
+        append.rows.observe();
         self.hints.publish(lease.session, || Live::Appended);
         Ok(has_mail)
     }

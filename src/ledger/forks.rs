@@ -30,6 +30,7 @@ impl Ledger {
             drop(tx);
             return self.task(actor, TaskId(earlier)).await;
         }
+        tx.hold_history(old.session_id, "its task cannot be forked").await?;
         let mut kept = entries_after(&mut *tx.db, old.session_id, 0).await?;
         let point = fork_point(&kept, fork.step)?;
         kept.truncate(point.entries.try_into().unwrap_or_default());

@@ -75,6 +75,21 @@ impl Rows {
         }
     }
 
+    /// For rows that have committed. The time before a reply is the model's, and that before a result the tools'.
+    pub(super) fn observe(&self) {
+        if !self.model.is_empty() {
+            super::telemetry::count_spend(&self.model, self.input_tokens, self.output_tokens, self.nano_usd);
+            metrics::counter!("longhaul_steps_total", "model" => self.model.clone())
+                .increment(self.steps.cast_unsigned());
+        }
+        let active = Duration::from_millis(self.active_ms.cast_unsigned());
+        if self.steps > 0 {
+            metrics::histogram!("longhaul_step_seconds", "part" => "model").record(active);
+        } else if self.is_progress {
+            metrics::histogram!("longhaul_step_seconds", "part" => "tools").record(active);
+        }
+    }
+
     pub(super) fn last_seq(&self) -> i32 {
         self.first_seq + i32::try_from(self.bodies.len()).unwrap_or(i32::MAX) - 1
     }

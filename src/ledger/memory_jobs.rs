@@ -159,6 +159,12 @@ impl Tx<'_> {
             execution.0, count(usage.input), count(usage.output), count(usage.nano_usd.unwrap_or_default()), usage.nano_usd.is_none(),
             model,
         ).execute(&mut *self.db).await?;
+        super::telemetry::count_spend(
+            &model,
+            count(usage.input),
+            count(usage.output),
+            count(usage.nano_usd.unwrap_or_default()),
+        );
         Ok(())
     }
 }

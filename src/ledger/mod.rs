@@ -45,6 +45,7 @@ mod outbox;
 mod projects;
 mod relay;
 mod reports;
+mod retention;
 mod schedule;
 mod sessions;
 mod skills;
@@ -52,6 +53,7 @@ mod steering;
 mod subagents;
 mod submissions;
 mod tasks;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -88,6 +90,7 @@ pub(crate) use self::{
     merges::{AppliedMerge, PendingMerge},
     outbox::Letter,
     submissions::Work,
+    telemetry::{Backlog, describe_metrics},
     tokens::generate_secret,
     tx::{Caller, IdempotencyKey},
     workspaces::{StoredPack, WorkspaceState},
@@ -187,6 +190,8 @@ impl Ledger {
         })?;
         connection.close().await?;
 
+        // PgBouncer refuses this parameter, and PostgreSQL has had no need of it since version 12.
+        let pooled = pooled.extra_float_digits(None);
         let pool = PgPoolOptions::new()
             .max_connections(settings.connections.get())
             .acquire_timeout(settings.acquire_timeout)
@@ -216,7 +221,14 @@ impl Ledger {
     }
 
     pub(crate) async fn ping(&self) -> Result<()> {
-        Ok(self.pool.acquire().await?.ping().await?)
+        let is_writable = sqlx::query_scalar!(
+            r#"select current_setting('transaction_read_only') = 'off' as "is_writable!""#
+        );
+        if is_writable.fetch_one(&self.pool).await? {
+            Ok(())
+        } else {
+            Err(LedgerError::Unavailable("it is read-only".to_owned()))
+        }
     }
 
     pub(crate) async fn close(&self) {

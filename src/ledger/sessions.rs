@@ -80,6 +80,9 @@ impl Tx<'_> {
             id.0
         );
         let session = session.fetch_one(&mut *self.db).await?;
+        if session.closed_at.is_some() {
+            self.hold_history(id, "it cannot take a message").await?;
+        }
         let state =
             if session.is_subagent { Some("a subagent's") } else { session.closed_at.map(|_| "closed") };
         state.map_or(Ok(()), |state| Err(Refusal::wrong_state("session", state, "take a message").into()))

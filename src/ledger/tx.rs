@@ -99,7 +99,8 @@ impl Tx<'_> {
             project.0,
             key,
         );
-        let earlier = earlier.fetch_one(&mut *self.db).await?;
+        let expired = || super::LedgerError::Unavailable("the Idempotency-Key expired just now".to_owned());
+        let earlier = earlier.fetch_optional(&mut *self.db).await?.ok_or_else(expired)?;
         if earlier.fingerprint != *fingerprint {
             let message = "This Idempotency-Key was already used for a different request.".to_owned();
             return Err(Refusal::Conflict { code: "idempotency_key_reused", message }.into());
@@ -128,6 +129,7 @@ impl Tx<'_> {
             self.topics.push(Topic::Unnumbered);
         }
         self.db.commit().await?;
+        self.events.iter().for_each(|(subject, happened)| super::telemetry::observe(*subject, happened));
         let hints = &self.ledger.hints;
         self.topics.into_iter().for_each(|topic| hints.announce(topic));
         self.sessions.into_iter().for_each(|session| hints.publish(session, || Live::Appended));

@@ -39,8 +39,18 @@ impl Tx<'_> {
             );
             // The commit is stored already, perhaps packed differently, so no piece may be added to it.
             if inserted.execute(&mut *self.db).await?.rows_affected() == 0 {
-                break;
+                return self.take_over_pack(workspace, &pack.commit).await;
             }
+        }
+        Ok(())
+    }
+
+    /// Its first owner may be one whose packs retention is deleting.
+    async fn take_over_pack(&mut self, workspace: WorkspaceId, commit: &Commit) -> Result<()> {
+        let taken =
+            sqlx::query!("update packs set workspace_id = $1 where commit = $2", workspace.0, commit.0);
+        if taken.execute(&mut *self.db).await?.rows_affected() == 0 {
+            return Err(super::LedgerError::Unavailable("the snapshot was removed just now".to_owned()));
         }
         Ok(())
     }

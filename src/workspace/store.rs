@@ -228,7 +228,9 @@ impl Store {
         if self.url.is_some() && Remote::of(self).await?.fetch_commit(&commit.0).await?.is_some() {
             return Ok(());
         }
-        Err(WorkspaceError::Refused(format!("the commit {commit} is in no snapshot and in no repository")))
+        Err(WorkspaceError::Refused(format!(
+            "the commit {commit} is in no snapshot and in no repository; if retention removed it, push its branch again"
+        )))
     }
 
     /// Packs a commit that `dir` has just made on top of `parent`, or of its files.

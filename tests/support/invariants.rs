@@ -21,7 +21,7 @@ pub async fn violations(db: &mut PgConnection) -> Vec<String> {
                 (select coalesce(sum(steps), 0)::bigint from executions where session_id = s.id),
                 (select nullif(head, origin) from workspaces where id = s.workspace_id
                  and (select count(*) from sessions where workspace_id = s.workspace_id) = 1)
-         from sessions s",
+         from sessions s where journal_removed_at is null",
     )
     .fetch_all(&mut *view)
     .await

@@ -105,11 +105,13 @@ where worker_id is not null and not exists (select from workers where id = l.wor
 -- A journal is numbered from 1 without gaps.
 select session_id from journal group by session_id having min(seq) <> 1 or max(seq) <> count(*);
 
--- Events are numbered from 1 without gaps.
-select max(id) from events having max(id) <> count(*);
+-- Events are numbered from 1 without gaps, until retention has run.
+select max(id) from events having max(id) <> count(*) and not exists (select from sessions where journal_removed_at is not null);
 
 -- Every head and every submitted commit can be rebuilt from the packs.
-select commit from (select head as commit from workspaces union select parent from packs union select candidate from submissions) c
+select commit from (select head as commit from workspaces where removed_at is null union select parent from packs
+    union select candidate from submissions u join tasks t on t.id = u.task_id join sessions s on s.id = t.session_id
+    where not exists (select from workspaces where id = s.workspace_id and removed_at is not null)) c
 where not exists (select from packs where commit = c.commit) and not exists (select from workspaces where origin = c.commit);
 
 -- Evidence has the hash of its content.

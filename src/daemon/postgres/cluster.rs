@@ -22,8 +22,8 @@ use uuid::Uuid;
 
 use super::{PostgresError, Result, account::Account, at, binaries, process::Process, socket};
 
-const ROLE: &str = "longhaul";
-const DATABASE: &str = "postgres";
+pub(super) const ROLE: &str = "longhaul";
+pub(super) const DATABASE: &str = "postgres";
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
 const POLL: Duration = Duration::from_millis(5);

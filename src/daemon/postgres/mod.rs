@@ -10,6 +10,7 @@
 //! ```
 
 mod account;
+mod archive;
 mod binaries;
 mod cluster;
 mod process;
@@ -28,7 +29,10 @@ use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
 use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub(crate) use self::binaries::find as find_binaries;
+pub(crate) use self::{
+    archive::{dump, load},
+    binaries::find as find_binaries,
+};
 use self::{cluster::Cluster, process::Process};
 use crate::domain::text::headline;
 

@@ -33,7 +33,8 @@ pub(super) fn folder(dir: &Path) -> Result<PathBuf> {
         }
         fs::remove_file(&near).map_err(at(&near))?;
     }
-    let fits = |path: &str| path.len() + 1 + NAME.len() <= MAX_PATH_BYTES && !path.contains('"');
+    // PostgreSQL's clients take a comma for the end of a path.
+    let fits = |path: &str| path.len() + 1 + NAME.len() <= MAX_PATH_BYTES && !path.contains(['"', ',']);
     if near.to_str().is_some_and(fits) {
         return Ok(near);
     }
