@@ -7,7 +7,8 @@ if [ "$(id -u)" = 0 ]; then
 else
   tools=${XDG_DATA_HOME:-$HOME/.local/share}/longhaul/tools
 fi
-export PATH="$PATH:$tools/bin"
+pooler=${tools%/*}/pgbouncer
+export PATH="$pooler/bin:$PATH:$tools/bin"
 
 # Prints the folder of a Postgres server of version 15 to 18.
 postgres_bin() {

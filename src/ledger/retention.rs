@@ -139,14 +139,17 @@ impl Ledger {
             let deleted = sqlx::query_scalar!(
                 r#"with recursive theirs as (
                        select commit, parent from packs where workspace_id = any($1) and piece = 0
+                   ), held as (
+                       select commit from theirs intersect (
+                           select parent from packs
+                           where parent = any(array(select commit from theirs)) and piece = 0 and workspace_id <> all($1)
+                           union all
+                           select unnest(array[origin, base, head]) from workspaces where removed_at is null
+                           union all
+                           select m.commit from merges m left join tasks t on t.id = m.task_id left join executions e on e.id = m.execution_id
+                           where m.conflicts is null and (t.status not in ('DONE', 'CANCELLED') or e.status in ('READY', 'RUNNING', 'WAITING')))
                    ), needed as (
-                       select commit, parent from theirs t
-                       where exists (select from packs where parent = t.commit and piece = 0 and workspace_id <> all($1))
-                          or exists (select from workspaces w, unnest(array[w.origin, w.base, w.head]) held
-                                     where w.removed_at is null and held = t.commit)
-                          or exists (select from merges m left join tasks k on k.id = m.task_id left join executions e on e.id = m.execution_id
-                                     where m.commit = t.commit and m.conflicts is null
-                                       and (k.status not in ('DONE', 'CANCELLED') or e.status in ('READY', 'RUNNING', 'WAITING')))
+                       select commit, parent from held join packs using (commit) where piece = 0
                        union
                        select p.commit, p.parent from needed n join packs p on p.commit = n.parent and p.piece = 0 and p.workspace_id = any($1)
                    ), deleted as (

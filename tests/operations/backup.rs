@@ -45,7 +45,7 @@ async fn parked_work_resumes_from_a_backup_and_a_restore_takes_no_bad_file_and_o
     let mut flipped = saved.clone();
     flipped[saved.len() / 2] ^= 1;
     for (bytes, words) in
-        [(&flipped[..], "damaged"), (&saved[..saved.len() - 1], "cut short"), (b"", "not a backup")]
+        [(&flipped[..], "damaged"), (&saved[..saved.len() - 1], "cut short"), (&saved[..0], "not a backup")]
     {
         fs::write(world.path("bad"), bytes).unwrap();
         refused("restore", "bad", "new", words);

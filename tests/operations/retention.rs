@@ -6,7 +6,7 @@ use crate::{faults::scene::Scene, support::*};
 fn model(seen: &Seen) -> Answer {
     let goal = &seen.user_texts[0];
     match seen.turn {
-        _ if goal == "chat" => Answer::text("Hello."),
+        _ if goal == "chat" || seen.user_texts.iter().any(|text| text == "More") => Answer::text("Hello."),
         0 | 1 => write(&format!("{goal}-{}", seen.turn + 1), "text\n"),
         _ if goal == "scribble" => Answer::text("Written."),
         _ => submit("Done."),
@@ -37,7 +37,8 @@ async fn packs_of(task: &Value, scene: &Scene) -> i64 {
 
 #[tokio::test]
 async fn retention_removes_only_old_delivered_work_that_nothing_is_built_on_and_says_so_when_asked() {
-    let scene = Scene::new(FakeProvider::start(model)).await;
+    // A journal that has yet to be read for things to remember is kept.
+    let scene = Scene::new(FakeProvider::start(model)).await.agent("memory.enabled = false");
     let (repo, mut daemon) = (&scene.repo, scene.daemon("a").await);
     let api = &daemon.api;
     let in_repo = |goal: &str, review: bool| json!({"goal": goal, "repo": repo.json(), "review": review});
