@@ -6,7 +6,7 @@ use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::problem::{ApiError, Problems};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, LedgerError};
 
 /// A database that is frozen or cut off refuses nothing; it only stays silent.
 pub(super) const PROBE_TIME: Duration = Duration::from_secs(5);
@@ -25,6 +25,11 @@ async fn healthz() -> &'static str {
 #[utoipa::path(get, path = "/readyz", tag = "health", security(), responses((status = 200, body = str), Problems))]
 async fn readyz(State(ledger): State<Ledger>) -> Result<&'static str, ApiError> {
     let answer = tokio::time::timeout(PROBE_TIME, ledger.ping()).await;
-    answer.map_err(|_| ApiError::unavailable("The database does not answer."))??;
-    Ok("ok\n")
+    match answer {
+        Ok(Ok(())) => Ok("ok\n"),
+        // A refused login is a fault to any other route, and to this one a reason not to be ready.
+        Ok(Err(LedgerError::Broken(cause))) => Err(LedgerError::Unavailable(cause).into()),
+        Ok(Err(error)) => Err(error.into()),
+        Err(_) => Err(ApiError::unavailable("The database does not answer.")),
+    }
 }
