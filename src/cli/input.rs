@@ -15,7 +15,7 @@ pub(super) async fn read(file: &Path) -> Result<String> {
             .await
             .map_err(CliError::io(format!("cannot read {}", file.display())))?
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[derive(clap::Args)]
