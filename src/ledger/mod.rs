@@ -155,8 +155,9 @@ impl From<sqlx::Error> for LedgerError {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::*;
         // Connection, transaction state (a read-only standby, a timeout), rollback (a deadlock),
-        // resources (a full disk), operator intervention (a restart) and I/O.
-        const PASSING: [&str; 6] = ["08", "25", "40", "53", "57", "58"];
+        // resources (a full disk), a database that takes no connections,
+        // operator intervention (a restart) and I/O.
+        const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
         match &error {
             Database(database)
                 if database.code().is_some_and(|code| PASSING.iter().any(|c| code.starts_with(c))) =>

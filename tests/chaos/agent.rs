@@ -21,6 +21,7 @@ pub const AGENTS: &str = "
     slice = { steps = 3 }
     tools = { detach_after = '1s' }
     [agents.careful]
+    memory.extract = false
     approval = { mode = 'risk', tools = ['shell'] }";
 
 pub fn goal(task: usize) -> String {

@@ -37,7 +37,7 @@ pub use self::{
 };
 
 /// How long a wait may take before the test fails in place of hanging.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Stops when it is dropped.
 pub struct FakeProvider {

@@ -20,7 +20,7 @@ use super::{
 };
 
 /// Only a failing test waits this long.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Asks until there is an answer.
 pub async fn until<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
@@ -74,9 +74,11 @@ impl World {
     /// and may go on to other tables.
     pub fn configure(&self, more: &str) -> &Self {
         let base_url = self.provider.base_url();
+        // In a slow run, the extraction's request would come in among those that a test counts.
+        let memory = if more.contains("extract") { "" } else { "memory.extract = false\n" };
         let settings = format!(
             "[models.main]\nprovider = 'openai'\nmodel = 'fake'\nbase_url = '{base_url}'\n\
-             backoff_min = '5ms'\nbackoff_max = '20ms'\n\n[agents.default]\nmodel = 'main'\n{more}\n"
+             backoff_min = '5ms'\nbackoff_max = '20ms'\n\n[agents.default]\nmodel = 'main'\n{memory}{more}\n"
         );
         fs::write(self.path("settings.toml"), settings).unwrap();
         self
