@@ -7,6 +7,7 @@ mod chaos;
 mod cli;
 mod control;
 mod faults;
+mod forge;
 mod forks;
 mod harness;
 mod kit;

@@ -8,6 +8,7 @@ mod extract;
 mod facts;
 mod health;
 mod messages;
+mod notifiers;
 mod problem;
 mod projects;
 mod scrape;
@@ -105,6 +106,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(evidence::routes())
         .merge(skills::routes())
         .merge(streams::routes())
+        .merge(notifiers::routes())
         .merge(projects::routes())
         .merge(tokens::routes())
         .split_for_parts();

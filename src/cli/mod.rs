@@ -16,6 +16,7 @@ mod input;
 mod knowledge;
 mod local_daemon;
 mod logs;
+mod notifier;
 mod project;
 mod prompt;
 mod review;
@@ -81,6 +82,9 @@ pub(crate) enum Command {
     /// Start executions, and run them slice by slice
     #[command(subcommand)]
     Execution(execution::Command),
+    /// Add, list and remove the URLs that are told when a person is needed or a task ends
+    #[command(subcommand)]
+    Notifier(notifier::Command),
     /// Issue, list and revoke API tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -138,6 +142,7 @@ pub(crate) async fn run(
         Command::Gate(arguments) => gate::run(arguments, client, screen).await,
         Command::Execution(command) => execution::run(command, client, screen).await,
         Command::Logs(arguments) => logs::run(arguments, client, screen).await,
+        Command::Notifier(command) => notifier::run(command, client, screen).await,
         Command::Token(command) => token::run(command, client, screen).await,
         Command::Start => local_daemon::start(serve, client, screen).await,
         Command::Stop { now } => local_daemon::stop(now, client.address(), screen).await,

@@ -5,6 +5,7 @@ mod data_dir;
 mod error;
 mod knowledge;
 mod lookup;
+mod notifiers;
 mod routes;
 mod sessions;
 mod skills;

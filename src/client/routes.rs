@@ -171,7 +171,11 @@ impl Client {
         self.fetch(Method::DELETE, &format!("/v1/tokens/{id}"), |request| request).await.map(drop)
     }
 
-    async fn every<T: DeserializeOwned>(&self, path: &str, from: Option<String>) -> Result<Vec<T>> {
+    pub(super) async fn every<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        from: Option<String>,
+    ) -> Result<Vec<T>> {
         all_pages(from, async |cursor| self.get(path, &PageQuery { limit: LARGEST_PAGE, cursor }).await).await
     }
 }

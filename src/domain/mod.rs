@@ -26,6 +26,7 @@ mod id;
 mod listing;
 mod memory;
 mod message;
+mod notification;
 mod problem;
 mod project;
 pub(crate) mod prompt;
@@ -46,7 +47,7 @@ mod wait;
 pub(crate) use self::{
     actor::*, answer::*, budget::*, change::*, channel::*, compaction::*, contract::*, conversation::*,
     decision::*, delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*,
-    fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, problem::*, project::*, refusal::*,
-    repo::*, report::*, session::*, skill::*, state::*, subagent::*, submission::*, task::*, transcript::*,
-    wait::*,
+    fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, notification::*, problem::*,
+    project::*, refusal::*, repo::*, report::*, session::*, skill::*, state::*, subagent::*, submission::*,
+    task::*, transcript::*, wait::*,
 };

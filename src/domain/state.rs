@@ -49,6 +49,8 @@ words! { "snake_case":
     GateKind { Rule, Command, External }
     /// Where a task's accepted work goes: to a branch of its own, or into its target.
     Delivery { Branch, Merge }
+    /// What a notifier's URL takes.
+    NoticeFormat { Webhook, Slack, Ntfy }
     /// Whose work a task has to take in.
     MergeSource { Dependency, Child, Branch, Subagent }
 

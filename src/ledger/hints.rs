@@ -26,6 +26,8 @@ pub(crate) enum Topic {
     Leases,
     /// There is a nudge, or a new deadline.
     Schedule,
+    /// There is a letter to send.
+    Outbox,
     /// The feed has new events.
     Events,
     /// This process has written events that need a number.
@@ -49,7 +51,7 @@ pub(super) enum Note {
 
 #[derive(Default)]
 pub(crate) struct Hints {
-    topics: [watch::Sender<()>; 6],
+    topics: [watch::Sender<()>; 7],
     readers: Mutex<HashMap<SessionId, broadcast::Sender<Live>>>,
     /// Sessions that another daemon has readers for. News of no others is sent on.
     remote_interest: Mutex<HashMap<SessionId, Instant>>,

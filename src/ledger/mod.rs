@@ -41,6 +41,8 @@ mod liveness;
 mod memory;
 mod memory_jobs;
 mod merges;
+mod notices;
+mod notifiers;
 mod outbox;
 mod projects;
 mod relay;
@@ -88,7 +90,7 @@ pub(crate) use self::{
     liveness::{Beat, LivenessSettings, Presence, Worker},
     memory_jobs::{MemoryJob, MemoryWork},
     merges::{AppliedMerge, PendingMerge},
-    outbox::Letter,
+    outbox::{Addressee, Letter},
     submissions::Work,
     telemetry::{Backlog, describe_metrics},
     tokens::generate_secret,

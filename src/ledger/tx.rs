@@ -114,18 +114,26 @@ impl Tx<'_> {
                 self.events.iter().map(|(subject, _)| pick(subject)).collect()
             };
             let happened: Vec<_> = self.events.iter().map(|(_, happened)| to_json(happened)).collect();
-            sqlx::query!(
-                "insert into unnumbered_events (project_id, task_id, execution_id, actor, happened)
-                 select project, task, execution, $5, happened::json
-                 from unnest($1::uuid[], $2::uuid[], $3::uuid[], $4::text[]) as e (project, task, execution, happened)",
+            // Asked here, it costs a daemon without notifiers no round trip.
+            let has_notifiers = sqlx::query_scalar!(
+                r#"with written as (
+                       insert into unnumbered_events (project_id, task_id, execution_id, actor, happened)
+                       select project, task, execution, $5, happened::json
+                       from unnest($1::uuid[], $2::uuid[], $3::uuid[], $4::text[]) as e (project, task, execution, happened))
+                   select exists (select from notifiers) as "has_notifiers!""#,
                 ids(|subject| subject.project.map(|id| id.0)) as _,
                 ids(|subject| subject.task.map(|id| id.0)) as _,
                 ids(|subject| subject.execution.map(|id| id.0)) as _,
                 &happened,
                 self.actor,
             )
-            .execute(&mut *self.db)
+            .fetch_one(&mut *self.db)
             .await?;
+            if has_notifiers {
+                for (subject, happened) in std::mem::take(&mut self.events) {
+                    self.notify(subject, &happened).await?;
+                }
+            }
             self.topics.push(Topic::Unnumbered);
         }
         self.db.commit().await?;

@@ -9,7 +9,7 @@
 //! | `commands` | Collects and stops this host's commands when no slice is there to |
 //! | `containers` | Stops and removes the sandbox containers that no work needs |
 //! | `memory` | Reads journals for things to remember, and merges the notes |
-//! | `outbox` | Sends replies to webhooks |
+//! | `outbox` | Sends replies and notifications to webhooks |
 //! | `cleanup` | Removes this host's folders once they are spare |
 
 mod batch;

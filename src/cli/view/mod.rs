@@ -5,6 +5,7 @@ pub(super) mod doctor;
 pub(super) mod inbox;
 pub(super) mod knowledge;
 pub(super) mod log;
+pub(super) mod notifier;
 pub(super) mod progress;
 pub(super) mod review;
 pub(super) mod skill;
