@@ -18,3 +18,22 @@ alter table outbox
     alter target drop not null,
     add notifier_id uuid,
     add check ((target is null) <> (notifier_id is null));
+
+-- A task's latest pull request.
+create table pull_requests (
+    task_id    uuid primary key references tasks,
+    -- `owner/name`, in lower case.
+    repository text not null,
+    number     bigint not null,
+    url        text not null,
+    -- Its task has been BLOCKED for its closing.
+    was_closed boolean not null default false,
+    -- The reviews and comments that the agent has been given.
+    heard      text[] not null default '{}'
+);
+
+alter table jobs
+    -- For a pull request's CI to be green by.
+    add ci_deadline timestamptz,
+    -- The forge has sent word since the last look began.
+    add has_news boolean not null default false;

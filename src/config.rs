@@ -26,6 +26,7 @@ use crate::{
     sandbox::SandboxSettings,
     tool::{ApprovalPolicy, ToolSettings},
     worker::WorkerSettings,
+    workspace::GitHubSettings,
 };
 
 /// Where the settings and the data are. Every command takes these.
@@ -80,6 +81,7 @@ pub(crate) struct Settings {
     pub(crate) models: BTreeMap<String, ModelSettings>,
     pub(crate) agents: BTreeMap<String, AgentSettings>,
     pub(crate) channels: BTreeMap<String, Channel>,
+    pub(crate) github: Option<GitHubSettings>,
     /// Set for `work`: stop once this many executions have come to rest.
     #[serde(skip)]
     pub(crate) batch: Option<usize>,
@@ -217,6 +219,10 @@ impl Settings {
         let WorkerSettings { liveness, poll, stall_timeout, .. } = &self.worker;
         ensure!(!self.retention.interval.is_zero(), "retention.interval must be more than 0");
         ensure!(!poll.is_zero(), "worker.poll must be more than 0");
+        ensure!(
+            self.github.as_ref().is_none_or(|github| !github.poll.is_zero()),
+            "github.poll must be more than 0"
+        );
         ensure!(!stall_timeout.is_zero(), "worker.stall_timeout must be more than 0");
         ensure!(!liveness.beat.is_zero(), "worker.liveness.beat must be more than 0");
         ensure!(

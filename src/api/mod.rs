@@ -6,6 +6,7 @@ mod evidence;
 mod executions;
 mod extract;
 mod facts;
+mod github;
 mod health;
 mod messages;
 mod notifiers;
@@ -72,6 +73,8 @@ pub(crate) struct Api {
     pub(crate) ledger: Ledger,
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) admin_token: SecretString,
+    /// Signs the events of GitHub's webhook.
+    pub(crate) github_secret: Option<SecretString>,
     pub(crate) metrics: PrometheusHandle,
     /// Why the embedded database is down, while that is known.
     pub(crate) database_trouble: Option<watch::Receiver<Option<String>>>,
@@ -107,6 +110,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(skills::routes())
         .merge(streams::routes())
         .merge(notifiers::routes())
+        .merge(github::routes())
         .merge(projects::routes())
         .merge(tokens::routes())
         .split_for_parts();

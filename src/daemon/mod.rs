@@ -5,6 +5,7 @@ pub(crate) mod backup;
 mod database;
 pub(crate) mod doctor;
 mod folder;
+mod forge;
 pub(crate) mod logging;
 mod postgres;
 mod recorder;
@@ -103,6 +104,7 @@ async fn run(
             ledger: ledger.clone(),
             host,
             agents: roster.clone(),
+            github: forge::github(settings)?,
             webhooks: Arc::new(webhooks(settings)?),
             settings: Arc::new(settings.worker.clone()),
         };
@@ -123,6 +125,7 @@ async fn run(
             catalog: roster,
             database_trouble,
             admin_token,
+            github_secret: forge::webhook_secret(settings),
             metrics,
             shutdown: close_api.clone(),
         };

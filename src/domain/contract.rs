@@ -16,6 +16,7 @@ pub(crate) const OWN_GATES: [&str; 3] = [SETUP_GATE, PROTECTED_GATE, CONFLICT_GA
 pub(crate) const TASK_TOOL: &str = "harness_task_manage";
 const DEFAULT_CHECK_SECONDS: u32 = 30 * 60;
 const DEFAULT_EXTERNAL_SECONDS: u32 = 24 * 3600;
+const DEFAULT_CI_SECONDS: u32 = 2 * 3600;
 const MAX_CHECKS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -35,6 +36,10 @@ pub(crate) struct Contract {
     /// How often failed checks go back to the agent before the task is BLOCKED.
     pub(crate) repair_rounds: u16,
     pub(crate) delivery: Delivery,
+    /// The CI checks that must pass on a pull request's commit. If empty, all that run must, and one must run.
+    pub(crate) ci_checks: Vec<String>,
+    /// If CI is neither green nor red by then, the task is BLOCKED.
+    pub(crate) ci_timeout_seconds: u32,
     /// Tools whose every call needs approval, whatever the agent's own policy.
     pub(crate) gated_tools: Vec<String>,
     /// Whether an agent needs approval to create tasks.
@@ -69,6 +74,8 @@ impl Default for Contract {
             manual_completion: false,
             repair_rounds: 3,
             delivery: Delivery::Branch,
+            ci_checks: Vec::new(),
+            ci_timeout_seconds: DEFAULT_CI_SECONDS,
             gated_tools: Vec::new(),
             approve_splits: false,
             approval_timeout_seconds: None,
@@ -136,6 +143,7 @@ impl Contract {
         }
         let lists = [
             ("protected_paths", &self.protected_paths),
+            ("ci_checks", &self.ci_checks),
             ("gated_tools", &self.gated_tools),
             ("mcp_servers", &self.mcp_servers),
             ("reviewers", &self.reviewers),
@@ -147,6 +155,15 @@ impl Contract {
         }
         PathPatterns::new(&self.protected_paths)
             .map_err(|error| Refusal::invalid("contract.protected_paths", error.to_string()))?;
+        if !self.ci_checks.is_empty() && self.delivery != Delivery::PullRequest {
+            return Err(Refusal::invalid(
+                "contract.ci_checks",
+                "are awaited only if the delivery is pull_request",
+            ));
+        }
+        if self.ci_timeout_seconds == 0 {
+            return Err(Refusal::invalid("contract.ci_timeout_seconds", "must be at least 1"));
+        }
         if self.approval_timeout_seconds == Some(0) {
             return Err(Refusal::invalid("contract.approval_timeout_seconds", "must be at least 1"));
         }

@@ -83,6 +83,15 @@ pub(crate) enum Happened {
         submission_id: SubmissionId,
         verdict: Verdict,
     },
+    /// Or opened again.
+    PullRequestOpened {
+        url: String,
+    },
+    /// Its CI or its reviewers sent the task back to its agent.
+    PullRequestReturned {
+        submission_id: SubmissionId,
+        cause: String,
+    },
     Delivered {
         submission_id: SubmissionId,
         branch: String,

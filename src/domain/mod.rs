@@ -30,6 +30,7 @@ mod notification;
 mod problem;
 mod project;
 pub(crate) mod prompt;
+mod pull_request;
 mod refusal;
 mod repo;
 mod report;
@@ -48,6 +49,6 @@ pub(crate) use self::{
     actor::*, answer::*, budget::*, change::*, channel::*, compaction::*, contract::*, conversation::*,
     decision::*, delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*,
     fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, notification::*, problem::*,
-    project::*, refusal::*, repo::*, report::*, session::*, skill::*, state::*, subagent::*, submission::*,
-    task::*, transcript::*, wait::*,
+    project::*, pull_request::*, refusal::*, repo::*, report::*, session::*, skill::*, state::*, subagent::*,
+    submission::*, task::*, transcript::*, wait::*,
 };

@@ -1,7 +1,8 @@
 //! What the daemon says to an agent between executions.
 
 use super::{
-    Entry, ExecutionId, Gate, GateStatus, InputSource, MergeSource, Reason, TaskBrief, text::head_and_tail,
+    CiCheck, Entry, ExecutionId, Gate, GateStatus, InputSource, MergeSource, Reason, Remark, TaskBrief,
+    text::fair_share, text::head_and_tail,
 };
 
 /// Shared among the failed checks, so that the message stays small in any context window.
@@ -24,6 +25,26 @@ pub(crate) fn changes_requested(comment: Option<&str>) -> Entry {
     let comment = comment.unwrap_or("(The reviewer left no comment. Compare your work with the goal again.)");
     let text = format!(include_str!("prompts/changes_requested.md"), comment = comment);
     Entry::input(InputSource::Review, text.trim_end())
+}
+
+pub(crate) fn pull_request_returned(failed: &[CiCheck], remarks: &[Remark]) -> Entry {
+    let checks =
+        failed.iter().map(|check| (format!("The CI check {:?} failed", check.name), "output", &check.report));
+    let comments = remarks.iter().map(|Remark { author, place, text, .. }| {
+        let place = place.as_ref().map(|place| format!(" on {place}")).unwrap_or_default();
+        (format!("{author} wrote{place}"), "comment", text)
+    });
+    let all: Vec<_> = checks.chain(comments).collect();
+    let share =
+        fair_share(all.iter().map(|(.., text)| text.len()), FAILURE_OUTPUT_BYTES).max(LIST_BYTES / 10);
+    let quote = |(lead, tag, text): &(String, &str, &String)| {
+        format!("{lead}:\n<{tag}>\n{}\n</{tag}>\n", head_and_tail(text.trim(), share))
+    };
+    let text = format!(
+        include_str!("prompts/pull_request.md"),
+        findings = all.iter().map(quote).collect::<String>()
+    );
+    Entry::input(if failed.is_empty() { InputSource::Review } else { InputSource::Checks }, text.trim_end())
 }
 
 pub(crate) fn retry(reason: &Reason) -> Entry {
@@ -51,6 +72,11 @@ pub(crate) fn merged(
         MergeSource::Dependency => format!("task {origin}, which yours depends on,"),
         MergeSource::Child => format!("your subtask {origin}"),
         MergeSource::Subagent => format!("your subagent {origin}"),
+        // As when the branch has only the task's own earlier commit.
+        MergeSource::Branch if files.is_empty() && conflicts.is_empty() => {
+            let text = format!(include_str!("prompts/caught_up.md"), origin = origin);
+            return Entry::input(InputSource::Daemon, text.trim_end());
+        }
         MergeSource::Branch => format!("others on the branch {origin}"),
     };
     let list = |paths: &[String]| head_and_tail(&paths.join(", "), LIST_BYTES).into_owned();

@@ -47,8 +47,8 @@ words! { "snake_case":
     InputSource { Goal, Message, Guidance, Review, Checks, Daemon, Warning }
     /// Who decides a gate: the daemon by a rule or by a command, or a trusted system.
     GateKind { Rule, Command, External }
-    /// Where a task's accepted work goes: to a branch of its own, or into its target.
-    Delivery { Branch, Merge }
+    /// Where a task's accepted work goes: to a branch of its own, into its target, or into a pull request.
+    Delivery { Branch, Merge, PullRequest }
     /// What a notifier's URL takes.
     NoticeFormat { Webhook, Slack, Ntfy }
     /// Whose work a task has to take in.
@@ -109,6 +109,8 @@ words! { "snake_case":
         AwaitingReview,
         AwaitingCompletion,
         Delivering,
+        AwaitingCi,
+        AwaitingMerge,
         AgentUnavailable,
         ModelUnavailable,
         ModelRefused,
@@ -122,6 +124,9 @@ words! { "snake_case":
         ChecksFailed,
         GateError,
         DeliveryFailed,
+        CiOverdue,
+        OutOfRounds,
+        PullRequestClosed,
         Cancelled,
     }
 }

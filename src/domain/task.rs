@@ -92,6 +92,8 @@ pub(crate) struct Task {
     pub(crate) submission_id: Option<SubmissionId>,
     /// Set once the remote shows the accepted commit on it.
     pub(crate) branch: Option<String>,
+    /// The URL of its latest pull request.
+    pub(crate) pull_request: Option<String>,
     pub(crate) parent_id: Option<TaskId>,
     pub(crate) depends_on: Vec<TaskId>,
     /// What its whole tree may spend, with all top-ups.

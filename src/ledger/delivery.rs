@@ -13,6 +13,8 @@ pub(crate) enum Destination {
     Nowhere,
     Branch(String),
     DefaultBranch,
+    /// From this branch.
+    PullRequest(String),
 }
 
 /// A branch that has commits which the candidate lacks.
@@ -31,6 +33,7 @@ impl Tx<'_> {
     ) -> Result<Reason> {
         let facts = sqlx::query!(
             r#"select repo, (select branch from submissions where id = $3),
+                      (select min(branch) from submissions where task_id = $2) as first_branch,
                       (select count(branch) from submissions where task_id = $2 and id <> $3) as "earlier_deliveries!"
                from sessions where id = $1"#,
             task.session_id.0,
@@ -45,6 +48,11 @@ impl Tx<'_> {
                 let doing =
                     format!("Merging into {}.", repo.target.as_deref().unwrap_or("the default branch"));
                 (repo.target, doing)
+            }
+            (Some(_), Delivery::PullRequest) => {
+                let branch = facts.first_branch.unwrap_or_else(|| branch_name(task.id, &task.title, 0));
+                let doing = format!("Pushing the branch {branch} for its pull request.");
+                (Some(branch), doing)
             }
             (Some(_), Delivery::Branch) => {
                 let branch = facts

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Destination, Ledger, LedgerError, Result, Taking, Topic, Worker, tasks::LockedTask, tx::Tx};
 use crate::domain::{
-    Commit, JobId, JobKind, ProjectId, ReasonCode, Repo, SubmissionId, TaskId, TaskStatus, WorkspaceId,
+    Commit, Delivery, JobId, JobKind, ProjectId, ReasonCode, Repo, SubmissionId, TaskId, TaskStatus,
+    WorkspaceId,
     rules::{CRASHES_BEFORE_ISOLATION, fault_delay},
 };
 
@@ -123,7 +124,7 @@ impl Ledger {
                  returning id, fence, kind, task_id, submission_id, crashes
              )
              select c.id, c.fence, c.kind, c.task_id, c.submission_id, c.crashes,
-                    s.project_id, s.agent, s.repo, s.workspace_id, u.base, u.candidate, u.branch, t.parent_id
+                    s.project_id, s.agent, s.repo, s.workspace_id, u.base, u.candidate, u.branch, t.parent_id, t.contract
              from claimed c
              join tasks t on t.id = c.task_id
              join sessions s on s.id = t.session_id
@@ -149,6 +150,9 @@ impl Ledger {
             agent: row.agent,
             destination: match row.branch {
                 _ if row.repo.is_none() || row.parent_id.is_some() => Destination::Nowhere,
+                Some(branch) if row.contract.delivery == Delivery::PullRequest => {
+                    Destination::PullRequest(branch)
+                }
                 Some(branch) => Destination::Branch(branch),
                 None => Destination::DefaultBranch,
             },

@@ -45,6 +45,7 @@ mod notices;
 mod notifiers;
 mod outbox;
 mod projects;
+mod pull_requests;
 mod relay;
 mod reports;
 mod retention;
@@ -91,6 +92,7 @@ pub(crate) use self::{
     memory_jobs::{MemoryJob, MemoryWork},
     merges::{AppliedMerge, PendingMerge},
     outbox::{Addressee, Letter},
+    pull_requests::Finding,
     submissions::Work,
     telemetry::{Backlog, describe_metrics},
     tokens::generate_secret,

@@ -237,7 +237,7 @@ impl Ledger {
         let rows = sqlx::query!(
             r#"select t.id, p.name as project, t.title, t.goal, t.status, t.reason, s.agent, s.model, s.user_name, s.repo,
                       t.contract, t.priority, t.session_id, t.execution_id, t.submission_id, t.branch, t.forked_from, t.created_by,
-                      t.created_at, t.updated_at, t.parent_id,
+                      t.created_at, t.updated_at, t.parent_id, (select url from pull_requests where task_id = t.id) as pull_request,
                       array(select depends_on from dependencies where task_id = t.id) as "depends_on!: Vec<TaskId>",
                       (select limits from budgets where id = t.budget_id) as "budget: Budget",
                       u.steps, u.input_tokens, u.output_tokens, u.cached_tokens, u.estimated, u.nano_usd, u.unpriced, u.active_ms
@@ -283,6 +283,7 @@ impl Ledger {
             execution_id: row.execution_id,
             submission_id: row.submission_id,
             branch: row.branch,
+            pull_request: row.pull_request,
             forked_from: row.forked_from,
             parent_id: row.parent_id,
             depends_on: row.depends_on,

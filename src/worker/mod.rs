@@ -3,7 +3,7 @@
 //! | Loop | Job |
 //! |---|---|
 //! | `presence` | Proves that this worker lives, evicts those that do not, and stops work whose lease is gone |
-//! | `claim` | Takes executions (`slice`) and jobs (`gates`, `delivery`) |
+//! | `claim` | Takes executions (`slice`) and jobs (`gates`, `delivery`, `pull_request`) |
 //! | `batch` | Instead of `claim`: takes a set number of executions, and ends when they rest |
 //! | `schedule` | Acts on deadlines, and carries one task's change to its relatives |
 //! | `commands` | Collects and stops this host's commands when no slice is there to |
@@ -28,6 +28,7 @@ mod outbox;
 mod packs;
 mod patience;
 mod presence;
+mod pull_request;
 mod schedule;
 mod services;
 mod slice;
@@ -45,6 +46,7 @@ use crate::{
     runtime::{Allowance, Runtime, Scribe},
     sandbox::SandboxSettings,
     tool::ToolSettings,
+    workspace::GitHub,
 };
 
 const LAST_ROUND: Duration = Duration::from_secs(5);
@@ -117,6 +119,7 @@ pub(crate) struct Workshop {
     pub(crate) ledger: Ledger,
     pub(crate) host: Arc<Host>,
     pub(crate) agents: Arc<dyn Agents>,
+    pub(crate) github: Option<Arc<GitHub>>,
     pub(crate) webhooks: Arc<BTreeMap<String, Webhook>>,
     pub(crate) settings: Arc<WorkerSettings>,
 }

@@ -18,6 +18,7 @@ mod conflicts;
 mod disk;
 mod folder;
 mod git;
+mod github;
 mod history;
 mod land;
 mod merge;
@@ -35,12 +36,15 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use uuid::Uuid;
 
-pub(crate) use self::folder::Folder;
 use self::{
     disk::{At, blocking},
     git::Environment,
     merge::Merger,
     store::Store,
+};
+pub(crate) use self::{
+    folder::Folder,
+    github::{ForgeError, GitHub, GitHubSettings, Repository},
 };
 use crate::domain::{Commit, WorkspaceId};
 

@@ -1,6 +1,8 @@
 //! Work that leaves the daemon: notifications and pull requests.
 
+mod github;
 mod notifications;
+mod pull_requests;
 
 use std::{io::Write, process::Stdio};
 

@@ -113,6 +113,8 @@ impl Log {
             Happened::Reviewed { submission_id, verdict } => {
                 ("review", Plain, format!("{} {verdict}", short(submission_id)))
             }
+            Happened::PullRequestOpened { url } => ("pull", Plain, format!("opened: {url}")),
+            Happened::PullRequestReturned { cause, .. } => ("pull", Warn, format!("has {cause}")),
             Happened::Delivered { branch, commit, .. } => {
                 ("delivered", Good, format!("{branch} at {}", short(commit)))
             }

@@ -215,7 +215,8 @@ impl Progress {
                                 ReasonCode::Retrying
                                 | ReasonCode::ModelUnavailable
                                 | ReasonCode::Paused
-                                | ReasonCode::AwaitingGate,
+                                | ReasonCode::AwaitingGate
+                                | ReasonCode::AwaitingMerge,
                             message,
                         }),
                     ) => (Warn, '!', message.clone()),
@@ -256,6 +257,11 @@ impl Progress {
                 );
             }
             Happened::Reviewed { verdict: Verdict::Approved, .. } => (Good, '◆', format!("Approved by {by}")),
+            Happened::PullRequestOpened { url } => (Accent, '◆', format!("Opened {url}")),
+            Happened::PullRequestReturned { cause, .. } => {
+                self.has_failed_gate = true;
+                (Warn, '!', format!("The pull request has {cause}"))
+            }
             Happened::LeaseRevoked { worker } => {
                 (Warn, '!', format!("The worker {worker} is gone; the task goes on from its last step"))
             }

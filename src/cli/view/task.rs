@@ -64,7 +64,9 @@ pub(in crate::cli) fn heading(task: &Task) -> Text {
             None => repo.url.clone(),
         });
     text.field("repo", Plain, repo);
-    if let (Some(repo), Delivery::Merge, None) = (&task.repo, task.contract.delivery, task.parent_id) {
+    if let (Some(repo), Delivery::Merge | Delivery::PullRequest, None) =
+        (&task.repo, task.contract.delivery, task.parent_id)
+    {
         text.field("lands in", Plain, repo.target.as_deref().unwrap_or("the default branch"));
     }
     for (label, value, usual) in
@@ -92,6 +94,7 @@ pub(in crate::cli) fn heading(task: &Task) -> Text {
 pub(in crate::cli) fn detail(task: &Task) -> Text {
     let mut text = heading(task);
     text.field("review", Plain, if task.contract.review { "required" } else { "not required" });
+    text.fields([("pull", task.pull_request.clone())]);
     if let Some(old) = task.forked_from {
         text.field("fork of", Plain, short(old));
     }
@@ -216,7 +219,8 @@ fn done(task: &Task, is_here: bool, program: &str) -> Text {
         return text;
     };
     text.add(Plain, "The work is on the branch ").line(Strong, branch);
-    if task.contract.delivery == Delivery::Merge {
+    if task.contract.delivery != Delivery::Branch {
+        text.fields([("merged", task.pull_request.clone())]);
         return text;
     }
     let url = shlex::try_quote(&repo.url).unwrap_or_default();
