@@ -37,7 +37,7 @@ async fn a_mistake_in_the_settings_is_named() {
         ("[worker.liveness]\ntimeout = 'soon'", &["worker.liveness.timeout"]),
         ("[modles.x]\nmodel = 'x'", &["`modles`"]),
         ("[models.x]\nprovider = 'scripted'\nmodel = 'x'\nscript = 'gone.toml'", &["models.x", "gone.toml"]),
-        ("system_prompt = 'unclosed", &["settings.toml", "line 10"]),
+        ("system_prompt = 'unclosed", &["settings.toml", "line 11"]),
     ];
     for (settings, named) in mistakes {
         let said = refusal(world.configure(settings).serve("host"));
