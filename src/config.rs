@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -102,6 +103,20 @@ pub(crate) struct DatabaseSettings {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct AgentSettings {
+    pub(crate) runtime: RuntimeKind,
+    /// This and the next four are for `acp`.
+    pub(crate) command: Vec<String>,
+    pub(crate) env: BTreeMap<String, SecretString>,
+    pub(crate) auth_method: Option<String>,
+    pub(crate) ledger_tools: Option<bool>,
+    #[serde(with = "humantime_serde")]
+    pub(crate) grace: Option<Duration>,
+    /// This and the next are for `http`.
+    pub(crate) url: Option<url::Url>,
+    pub(crate) secret: Option<SecretString>,
+    /// The longest that an outside agent may be silent.
+    #[serde(with = "humantime_serde")]
+    pub(crate) timeout: Option<Duration>,
     /// A name under `models`, or `provider:model`. It may be left out when there is only one model.
     pub(crate) model: Option<String>,
     pub(crate) fallback: Vec<String>,
@@ -123,6 +138,16 @@ pub(crate) struct AgentSettings {
     pub(crate) subagents: Subagents,
     /// Who shares the files of its sessions that have no task. Each has its own by default.
     pub(crate) scope: Option<Scope>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum RuntimeKind {
+    #[default]
+    Builtin,
+    Acp,
+    Http,
 }
 
 impl AgentSettings {
@@ -196,6 +221,9 @@ impl Settings {
 
     fn check(&self) -> Result<()> {
         for (name, agent) in &self.agents {
+            if let Err(fault) = crate::daemon::outside::check(agent) {
+                bail!("agents.{name}: {fault}");
+            }
             for (list, hooks) in [("handlers", &agent.handlers), ("context_sources", &agent.context_sources)]
             {
                 if let Err(fault) = hooks.iter().try_for_each(|hook| hook.check(list == "handlers")) {

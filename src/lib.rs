@@ -3,6 +3,7 @@
 //! The `longhaul` program is the daemon and its commands. This library is its built-in agent, for a program
 //! that wants one in its own process and with no database: start from [`Agent::builder`].
 
+mod adapter;
 mod api;
 mod cli;
 mod client;

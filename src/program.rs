@@ -50,7 +50,13 @@ enum Command {
         database_url: Option<String>,
     },
     /// Check the settings, the tools and the keys
-    Doctor(ServeFlags),
+    Doctor {
+        #[command(flatten)]
+        flags: ServeFlags,
+        /// Also send one prompt to this agent, which may cost a model call
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+    },
     /// Save the embedded database to a new file, also while the daemon runs
     Backup { file: PathBuf },
     /// Fill a new data folder from a backup
@@ -117,9 +123,10 @@ async fn run(command: Command, location: &Location, screen: &Screen) -> Result<E
             logging::start(settings.log_format);
             daemon::serve(settings.for_batch(max_executions.get())).await.map(|()| Exit::Success)
         }
-        Command::Doctor(flags) => {
-            Ok(cli::doctor::report(doctor::examine(Settings::load(location, &flags)).await, screen))
-        }
+        Command::Doctor { flags, agent } => Ok(cli::doctor::report(
+            doctor::examine(Settings::load(location, &flags), agent.as_deref()).await,
+            screen,
+        )),
         Command::Demo => {
             let fault = doctor::try_sandbox(&SandboxSettings::default()).await.err();
             Ok(cli::demo::run(fault.map(|fault| format!("{fault:#}")), screen).await?)

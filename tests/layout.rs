@@ -12,6 +12,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("tool", &["sandbox"]),
     ("runtime", &["tool", "sandbox"]),
     ("harness", &["runtime", "model", "tool", "sandbox"]),
+    ("adapter", &["runtime", "tool", "sandbox"]),
     ("embed", &["harness", "runtime", "model", "tool"]),
     ("gateway", &["ledger", "tool"]),
     ("worker", &["ledger", "runtime", "gateway", "workspace", "tool", "sandbox"]),

@@ -14,6 +14,7 @@ mod kit;
 mod knowledge;
 mod layout;
 mod operations;
+mod runtimes;
 mod sandboxes;
 mod serve;
 mod steering;

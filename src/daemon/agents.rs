@@ -7,17 +7,17 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::skills::Shelves;
+use super::{outside, skills::Shelves};
 use crate::{
     api::Catalog,
-    config::{AgentSettings, DaemonRole, Settings},
+    config::{AgentSettings, DaemonRole, RuntimeKind, Settings},
     domain::{
         Channel, DEFAULT_AGENT, Reason, ReasonCode, Refusal, Scope, SessionOptions, fairness::ModelLimit,
     },
     harness::{Agent, Library, ModelScribe},
     ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
-    runtime::Scribe,
+    runtime::{Runtime, Scribe},
     sandbox::SandboxSettings,
     tool::ToolSettings,
     worker::{AgentSetup, Agents},
@@ -30,6 +30,8 @@ const STORED_OUTPUT_BYTES: usize = 1 << 20;
 
 /// An agent's name, and the model that replaces its own.
 type Choice = (String, Option<String>);
+
+type Parts = (Arc<dyn Runtime>, Option<Arc<dyn Scribe>>);
 
 pub(super) struct Roster {
     agents: BTreeMap<String, AgentSettings>,
@@ -123,6 +125,31 @@ impl Roster {
             return Ok(built.clone());
         }
         let agent = self.settings(name)?;
+        let (runtime, scribe) = match agent.runtime {
+            RuntimeKind::Builtin => self.built_in(name, agent, chosen)?,
+            RuntimeKind::Acp | RuntimeKind::Http => {
+                outside::refuse_model(chosen)?;
+                (outside::runtime(name, agent)?, None)
+            }
+        };
+        let setup = Arc::new(AgentSetup {
+            runtime,
+            scribe,
+            sandbox: agent.sandbox.clone(),
+            tools: ToolSettings {
+                command_bytes: agent.context.offload.then_some(STORED_OUTPUT_BYTES),
+                ..agent.tools.clone()
+            },
+            allowance: agent.slice,
+        });
+        let mut built = self.built.lock();
+        if built.len() < MAX_BUILT {
+            built.insert(choice, setup.clone());
+        }
+        Ok(setup)
+    }
+
+    fn built_in(&self, name: &str, agent: &AgentSettings, chosen: Option<&str>) -> Result<Parts, Refusal> {
         let first = self.model_name(agent, chosen)?;
         let mut models = vec![(first.to_owned(), self.connect(first).map_err(unusable)?)];
         // One that cannot be used was reported at the start, and must not stop the others.
@@ -136,21 +163,7 @@ impl Roster {
             window.unwrap_or_default(),
             &agent.harness(self.libraries[name].clone()),
         );
-        let setup = Arc::new(AgentSetup {
-            runtime: Arc::new(runtime),
-            scribe: self.scribe(agent, first),
-            sandbox: agent.sandbox.clone(),
-            tools: ToolSettings {
-                command_bytes: agent.context.offload.then_some(STORED_OUTPUT_BYTES),
-                ..agent.tools.clone()
-            },
-            allowance: agent.slice,
-        });
-        let mut built = self.built.lock();
-        if built.len() < MAX_BUILT {
-            built.insert(choice, setup.clone());
-        }
-        Ok(setup)
+        Ok((Arc::new(runtime), self.scribe(agent, first)))
     }
 }
 
@@ -184,7 +197,10 @@ impl Catalog for Roster {
     }
 
     fn unpriced(&self, agent: &str, model: Option<&str>) -> Vec<String> {
-        let Some(agent) = self.agents.get(agent) else { return Vec::new() };
+        let Some((name, agent)) = self.agents.get_key_value(agent) else { return Vec::new() };
+        if agent.runtime != RuntimeKind::Builtin {
+            return vec![format!("{}:{name}", agent.runtime)];
+        }
         let first = self.model_name(agent, model).ok();
         let fallbacks = agent.fallback.iter().map(String::as_str).filter(|name| Some(*name) != first);
         let has_no_price = |name: &&str| self.models.get(*name).is_none_or(|model| model.price.is_none());
@@ -195,7 +211,11 @@ impl Catalog for Roster {
         if self.needs_keys {
             return self.build(agent, model).map(drop);
         }
-        let name = self.model_name(self.settings(agent)?, model)?;
+        let agent = self.settings(agent)?;
+        if agent.runtime != RuntimeKind::Builtin {
+            return outside::refuse_model(model);
+        }
+        let name = self.model_name(agent, model)?;
         if self.models.contains_key(name) {
             Ok(())
         } else {
@@ -216,7 +236,9 @@ impl Agents for Roster {
 
 impl ModelLimits for Roster {
     fn model_limit(&self, agent: &str, model: Option<&str>) -> Option<ModelLimit> {
-        let name = self.model_name(self.agents.get(agent)?, model).ok()?;
+        let name = self
+            .model_name(self.agents.get(agent).filter(|agent| agent.runtime == RuntimeKind::Builtin)?, model)
+            .ok()?;
         Some(ModelLimit { slices: self.models.get(name)?.concurrency?.get().into(), model: name.to_owned() })
     }
 }

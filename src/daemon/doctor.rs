@@ -1,5 +1,5 @@
-//! Examines all that a daemon on this machine would need. It calls no model, and changes nothing but
-//! for pulling a sandbox image that is missing.
+//! Examines all that a daemon on this machine would need. It calls no model unless it is given an agent
+//! to try, and changes nothing but for pulling a sandbox image that is missing.
 
 use std::{
     fmt::Display,
@@ -12,17 +12,18 @@ use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access, geteuid};
 use secrecy::SecretString;
 use sqlx::{Connection, PgConnection};
+use tempfile::TempDir;
 use tokio::{process::Command, task::spawn_blocking, time::timeout};
 
 use uuid::Uuid;
 
-use super::{USUAL_ADDRESS, agents::Roster, database, folder, postgres};
+use super::{USUAL_ADDRESS, agents::Roster, database, folder, postgres, trial};
 use crate::{
     api::Catalog,
     cli::doctor::{Finding, Health},
     client::{Address, Client, DataDir},
-    config::{self, DaemonRole, Settings},
-    domain::DEFAULT_AGENT,
+    config::{self, DaemonRole, RuntimeKind, Settings},
+    domain::{DEFAULT_AGENT, text::headline},
     model::{Provider, SetupError},
     sandbox::{Commands, Containers, SandboxKind, SandboxSettings, Sandboxes},
 };
@@ -39,7 +40,7 @@ fn fine(subject: &'static str, detail: impl Display) -> Finding {
     found(subject, Health::Ok, detail, "")
 }
 
-pub(crate) async fn examine(settings: Result<Settings>) -> Vec<Finding> {
+pub(crate) async fn examine(settings: Result<Settings>, to_try: Option<&str>) -> Vec<Finding> {
     let mut findings = vec![match settings.as_ref().map(|settings| &settings.file) {
         Ok(Some(file)) => fine("settings", file.display()),
         Ok(None) => fine("settings", "no file, so the defaults apply"),
@@ -70,10 +71,21 @@ pub(crate) async fn examine(settings: Result<Settings>) -> Vec<Finding> {
         let roster = Roster::new(&settings);
         for (name, agent) in roster.agents() {
             findings.push(sandbox(name, &agent.sandbox, &settings).await);
+            if agent.runtime != RuntimeKind::Builtin
+                && let Err(fault) = roster.check(name, None)
+            {
+                findings.push(found("agent", Health::Broken, fault, ""));
+            }
         }
         findings.extend(spawn_blocking(move || models(&roster)).await.unwrap_or_default());
     }
     findings.push(daemon(&settings).await);
+    if let Some(name) = to_try {
+        findings.push(match trial::ask(&settings, name).await {
+            Ok(answer) => fine("agent", format_args!("{name} answered: {}", headline(&answer, 200))),
+            Err(error) => found("agent", Health::Broken, error, ""),
+        });
+    }
     findings
 }
 
@@ -188,19 +200,36 @@ pub(crate) async fn try_sandbox(settings: &SandboxSettings) -> Result<()> {
 }
 
 async fn probe(settings: &SandboxSettings, parent: PathBuf, hidden: Vec<PathBuf>) -> Result<()> {
-    let scratch =
-        spawn_blocking(|| tempfile::tempdir_in(parent)).await?.context("cannot make a temporary folder")?;
-    let commands = Commands::new(scratch.path().join("commands"), std::env::current_exe()?);
-    let containers = Containers::new(scratch.path().join("docker"), Uuid::nil(), commands.clone());
-    Ok(Sandboxes::new(commands, containers, hidden).probe(settings).await?)
+    Ok(ScratchHost::new(parent, hidden, Uuid::nil()).await?.sandboxes.probe(settings).await?)
+}
+
+/// Sandboxes whose records are in a temporary folder.
+pub(super) struct ScratchHost {
+    pub(super) dir: TempDir,
+    pub(super) containers: Containers,
+    pub(super) sandboxes: Sandboxes,
+}
+
+impl ScratchHost {
+    pub(super) async fn new(parent: PathBuf, hidden: Vec<PathBuf>, id: Uuid) -> Result<Self> {
+        let dir = spawn_blocking(|| tempfile::tempdir_in(parent))
+            .await?
+            .context("cannot make a temporary folder")?;
+        let commands = Commands::new(dir.path().join("commands"), std::env::current_exe()?);
+        let containers = Containers::new(dir.path().join("docker"), id, commands.clone());
+        Ok(Self { dir, sandboxes: Sandboxes::new(commands, containers.clone(), hidden), containers })
+    }
+}
+
+/// Docker must be able to mount the data folder, and a container's /tmp it cannot.
+pub(super) fn scratch_parent(settings: &Settings, uses_docker: bool) -> PathBuf {
+    let DataDir(dir) = settings.data_dir();
+    if uses_docker && access(&dir, AccessFlags::W_OK).is_ok() { dir } else { std::env::temp_dir() }
 }
 
 async fn sandbox(agent: &str, sandbox: &SandboxSettings, settings: &Settings) -> Finding {
     let kinds = [sandbox.kind, sandbox.for_checks().kind];
-    // Docker must be able to mount the data folder, and a container's /tmp it cannot.
-    let DataDir(dir) = settings.data_dir();
-    let is_usable = kinds.contains(&SandboxKind::Docker) && access(&dir, AccessFlags::W_OK).is_ok();
-    let parent = if is_usable { dir } else { std::env::temp_dir() };
+    let parent = scratch_parent(settings, kinds.contains(&SandboxKind::Docker));
     let say = |what: &str| format!("agent {agent}: {what}");
     match probe(sandbox, parent, folder::hidden(settings)).await {
         Err(error) => found("sandbox", Health::Broken, say(&format!("{error:#}")), ""),

@@ -7,10 +7,12 @@ pub(crate) mod doctor;
 mod folder;
 mod forge;
 pub(crate) mod logging;
+pub(crate) mod outside;
 mod postgres;
 mod recorder;
 mod retention;
 mod skills;
+mod trial;
 
 use std::{
     collections::BTreeMap,

@@ -70,7 +70,7 @@ impl ToolRules {
     }
 
     /// `names` are those of one tool.
-    pub(super) fn permits(&self, names: &[&str]) -> bool {
+    pub(crate) fn permits(&self, names: &[&str]) -> bool {
         let allows = |pattern: &ToolPattern| names.iter().any(|name| pattern.matches(name));
         let denies = |pattern: &ToolPattern| names.iter().any(|name| pattern.covers(name));
         self.allow.as_ref().is_none_or(|allow| allow.iter().any(allows)) && !self.deny.iter().any(denies)

@@ -59,7 +59,7 @@ pub(crate) async fn clear(
         let conversation = slice.journal.conversation();
         let Some(open) = conversation.open_call(call.id) else { return free };
         if let Some(wait) = &open.approval {
-            return Ok(wait.answer.as_ref().map_or(Clearance::Stop(ToolStep::Waiting), answered));
+            return Ok(wait.answer.as_ref().map_or(Clearance::Stop(ToolStep::Waiting), Clearance::from));
         }
         if open.attempt.is_some() || open.wait.is_some() || conversation.is_granted(call) {
             return free;
@@ -82,22 +82,24 @@ pub(crate) async fn clear(
     Ok(Clearance::Stop(ToolStep::Waiting))
 }
 
-fn answered(answer: &Answer) -> Clearance {
-    let refused = |text: &str| Clearance::Stop(ToolStep::ended(text.trim_end(), true));
-    match answer {
-        Answer::Approval { approved: true, arguments, comment, .. } => {
-            let edit = arguments.iter().map(|edited| {
-                format!("\n\nThe person who approved this call changed its arguments to: {edited}")
-            });
-            let comment = comment
-                .iter()
-                .map(|comment| format!("\n\nThe person who approved this call said: {comment}"));
-            Clearance::Go { note: edit.chain(comment).collect() }
+impl From<&Answer> for Clearance {
+    fn from(answer: &Answer) -> Self {
+        let refused = |text: &str| Clearance::Stop(ToolStep::ended(text.trim_end(), true));
+        match answer {
+            Answer::Approval { approved: true, arguments, comment, .. } => {
+                let edit = arguments.iter().map(|edited| {
+                    format!("\n\nThe person who approved this call changed its arguments to: {edited}")
+                });
+                let comment = comment
+                    .iter()
+                    .map(|comment| format!("\n\nThe person who approved this call said: {comment}"));
+                Clearance::Go { note: edit.chain(comment).collect() }
+            }
+            Answer::Approval { comment, .. } => refused(&format!(
+                include_str!("prompts/denied.md"),
+                comment = comment.as_deref().unwrap_or("(none)")
+            )),
+            _ => refused(include_str!("prompts/approval_expired.md")),
         }
-        Answer::Approval { comment, .. } => refused(&format!(
-            include_str!("prompts/denied.md"),
-            comment = comment.as_deref().unwrap_or("(none)")
-        )),
-        _ => refused(include_str!("prompts/approval_expired.md")),
     }
 }

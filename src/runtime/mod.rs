@@ -18,7 +18,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{
-    approval::{Clearance, Stakes, clear},
+    approval::{Clearance, Stakes, clear, reason_to_ask},
     handlers::{Asker, CallRequest, HANDLER_TIMEOUT, Handler, Ruling, screen, within},
     invoke::{ToolStep, invoke},
     services::{Memory, Penned, Scribe, Spawner},
@@ -34,6 +34,11 @@ use crate::{
 
 #[async_trait]
 pub(crate) trait Runtime: Send + Sync {
+    /// Whether it must have [`Slice::files`] even while they are empty.
+    fn needs_files(&self) -> bool {
+        false
+    }
+
     async fn run_slice(&self, slice: &Slice<'_>) -> Result<Outcome, Halt>;
 }
 
@@ -116,6 +121,14 @@ pub(crate) trait Journal: Send + Sync {
 
     /// Shows readers a piece of the reply that is being written. It is not stored.
     fn show(&self, text: &str);
+
+    /// Tells the watchdog, if there is one, that the runtime is waiting under a limit of its own.
+    fn show_life(&self) {}
+
+    /// Records changes to the files that no call reported, if this journal keeps files.
+    async fn save_files(&self) -> Result<(), Halt> {
+        Ok(())
+    }
 }
 
 /// How much one slice may do before other work gets a turn. A step that has begun is finished.

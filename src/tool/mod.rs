@@ -24,7 +24,7 @@ pub(crate) use self::{
     approval::ApprovalPolicy,
     code::RunCode,
     reader::FileReader,
-    shell::command_result,
+    shell::{command_result, command_risk},
     workspace::{ToolSettings, process_output, workspace_tools},
 };
 use crate::{

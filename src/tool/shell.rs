@@ -46,6 +46,14 @@ pub(super) fn command_of<'a>(tool: &str, arguments: &'a Value) -> Option<&'a str
     arguments.get("command").filter(|_| tool == NAME)?.as_str()
 }
 
+pub(crate) fn command_risk(command: &str) -> Risk {
+    if Script::parse(command).parts.iter().any(hazard::is_destructive) {
+        Risk::Destructive
+    } else {
+        Risk::High
+    }
+}
+
 pub(super) struct Shell {
     pub(super) sandbox: Arc<dyn Sandbox>,
     pub(super) effect: Effect,
@@ -76,8 +84,7 @@ impl Tool for Shell {
     }
 
     fn risk(&self, arguments: &Value) -> Risk {
-        let script = Script::parse(command_of(NAME, arguments).unwrap_or_default());
-        if script.parts.iter().any(hazard::is_destructive) { Risk::Destructive } else { Risk::High }
+        command_risk(command_of(NAME, arguments).unwrap_or_default())
     }
 
     async fn run(&self, id: InvocationId, arguments: &Value) -> Result<ToolOutcome, ToolError> {

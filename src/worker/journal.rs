@@ -81,11 +81,6 @@ impl LeasedJournal {
         Ok(journal)
     }
 
-    /// Records changes to the files that no call reported, such as a background process's.
-    pub(super) async fn save_files(&self) -> Result<(), Halt> {
-        self.write(Vec::new(), true).await
-    }
-
     pub(super) fn quiet_for(&self) -> Duration {
         self.last_sign_of_life.lock().elapsed()
     }
@@ -261,8 +256,16 @@ impl Journal for LeasedJournal {
         Ok(persist(|| self.ledger.whole_result(&self.lease, call)).await?)
     }
 
-    fn show(&self, text: &str) {
+    async fn save_files(&self) -> Result<(), Halt> {
+        self.write(Vec::new(), true).await
+    }
+
+    fn show_life(&self) {
         *self.last_sign_of_life.lock() = Instant::now();
+    }
+
+    fn show(&self, text: &str) {
+        self.show_life();
         let delta = || Live::Delta(Delta { after: self.last_seq.load(Relaxed), text: text.to_owned() });
         self.ledger.hints().publish(self.lease.session, delta);
     }

@@ -45,12 +45,13 @@ pub(super) async fn run(
         subagent: work.subagent.clone(),
     };
     let sandbox: Arc<dyn Sandbox> = files.clone();
+    let has_files = work.repo.is_some() || work.workspace.is_some() || work.has_merges;
     let slice = Slice {
         journal: &journal,
         session: &session,
         memory: times.map(|_| &services as &dyn Memory),
         spawner: Some(&services),
-        files: (work.repo.is_some() || work.workspace.is_some() || work.has_merges).then_some(&sandbox),
+        files: (has_files || agent.runtime.needs_files()).then_some(&sandbox),
         tools: &tools,
         contract: &work.contract,
         is_task,

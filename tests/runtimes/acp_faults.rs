@@ -1,0 +1,90 @@
+//! An ACP agent that misbehaves fails its own slice, and nothing else.
+
+use super::{
+    puppet::{Memory::*, Stage, file},
+    story,
+};
+use crate::support::*;
+
+#[tokio::test]
+async fn a2_an_agent_that_ignores_a_cancel_is_killed_with_its_children() {
+    let (stage, world) = Stage::new("grace = '200ms'\napproval = { mode = 'step' }").await;
+    let daemon = world.daemon().await;
+    let task = file(&daemon).await;
+    let mut agent = stage.prompted(Replays).await;
+    agent.send("!trap '' TERM; echo kept > file; setsid sleep 600 &").await;
+
+    assert_eq!(agent.ask("execute", json!({"command": "deploy"})).await, "session/cancel");
+
+    while agent.receive().await.is_some() {}
+    daemon.api.task_reaches(&task, "WAITING").await;
+    let last = story(&daemon, &task).await.pop().unwrap();
+    assert_eq!(last, "notice: The agent did not stop within 200ms of a cancel, so it is killed.");
+
+    daemon.api.answer(&daemon.api.open_waits(&task, 1).await[0], json!({"approved": false})).await.ok();
+    let mut agent = stage.prompted(Replays).await;
+    agent.send(r#"!setsid sleep 600 & echo "\"$(cat file)\"" >&3"#).await;
+    assert_eq!(agent.receive().await, Some(json!("kept")));
+    daemon.api.tell(&task, "cancel").await.ok();
+    while agent.receive().await.is_some() {}
+}
+
+#[tokio::test]
+async fn a_crash_garbage_and_a_hang_are_each_named_and_the_third_blocks_the_task_until_a_retry() {
+    let (stage, world) = Stage::new("timeout = '3s'").await;
+    let daemon = world.daemon().await;
+    let task = file(&daemon).await;
+
+    let mut agent = stage.prompted(Replays).await;
+    agent.did("true").await;
+    agent.send("!echo 'Out of memory' >&2; exit 1").await;
+    stage.prompted(Replays).await.send("!yes '<html>'").await;
+    let _hung = stage.prompted(Replays).await;
+
+    assert_eq!(
+        daemon.api.task_reaches(&task, "BLOCKED").await["reason"]["message"],
+        "The agent outside was silent for 3s."
+    );
+    let transcript = daemon.api.transcript(&task).await;
+    let notices: Vec<_> =
+        transcript.iter().filter(|it| it["type"] == "notice").map(|it| text(&it["text"])).collect();
+    assert_eq!(
+        notices[0],
+        "The agent outside exited before it had answered. Its error output ends:\nOut of memory"
+    );
+    assert!(
+        notices[1].contains("something other than ACP. Its last line was not JSON-RPC: \"<html>\""),
+        "{notices:?}"
+    );
+
+    daemon.api.tell(&task, "retry").await.ok();
+    stage.prompted(Replays).await.finish("Done.").await;
+    daemon.api.task_reaches(&task, "DONE").await;
+}
+
+#[tokio::test]
+async fn an_agent_that_is_not_signed_in_blocks_its_task_at_once_and_its_ways_are_listed() {
+    let (stage, world) = Stage::new("").await;
+    let daemon = world.daemon().await;
+    let task = file(&daemon).await;
+
+    let mut agent = stage.started().await;
+    let hello = agent.receive().await.unwrap();
+    agent
+        .answer(
+            &hello["id"],
+            json!({"protocolVersion": 1, "authMethods": [{"id": "api-key", "name": "Key"}]}),
+        )
+        .await;
+    let with_tools = agent.receive().await.unwrap();
+    agent.fail(&with_tools["id"], -32602, "No HTTP servers").await;
+    let new = agent.receive().await.unwrap();
+    agent.fail(&new["id"], -32000, "Authentication required").await;
+    agent.send("!exit").await;
+
+    assert_eq!(new["params"]["mcpServers"], json!([]));
+    assert_eq!(
+        daemon.api.task_reaches(&task, "BLOCKED").await["reason"]["message"],
+        "The agent is not signed in: Authentication required. Give it its key in `env`, or set `auth_method` to one of [\"api-key\"]."
+    );
+}
