@@ -148,6 +148,7 @@ pub(crate) enum RuntimeKind {
     Builtin,
     Acp,
     Http,
+    External,
 }
 
 impl AgentSettings {

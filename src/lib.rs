@@ -14,6 +14,7 @@ mod embed;
 mod gateway;
 mod harness;
 mod ledger;
+mod mcp;
 mod model;
 mod program;
 mod runtime;

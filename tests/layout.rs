@@ -17,6 +17,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("gateway", &["ledger", "tool"]),
     ("worker", &["ledger", "runtime", "gateway", "workspace", "tool", "sandbox"]),
     ("api", &["ledger", "gateway", "tool"]),
+    ("mcp", &["ledger", "gateway", "tool"]),
     ("client", &[]),
     ("cli", &["client"]),
 ];

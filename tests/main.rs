@@ -6,6 +6,7 @@ mod approvals;
 mod chaos;
 mod cli;
 mod control;
+mod doors;
 mod faults;
 mod forge;
 mod forks;

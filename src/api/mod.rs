@@ -1,6 +1,7 @@
 //! The HTTP door. Handlers read a request, call one ledger verb and write its answer.
 
 mod auth;
+mod claims;
 mod decisions;
 mod evidence;
 mod executions;
@@ -49,6 +50,8 @@ use crate::{
     domain::{Channel, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry},
     ledger::{Ledger, LedgerError},
 };
+
+pub(crate) use self::claims::behind_token;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 /// A request that takes this long is stuck on a database that has stopped answering.
@@ -104,6 +107,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(messages::routes())
         .merge(waits::routes())
         .merge(submissions::routes())
+        .merge(claims::routes())
         .merge(facts::routes())
         .merge(decisions::routes())
         .merge(evidence::routes())

@@ -71,7 +71,7 @@ pub(super) async fn is_here(url: &str) -> bool {
     Checkout::around(Path::new(".")).await.is_ok_and(|found| found.is_some_and(|found| found.home == url))
 }
 
-async fn git(dir: &Path, arguments: &[&str]) -> Result<Output> {
+pub(super) async fn git(dir: &Path, arguments: &[&str]) -> Result<Output> {
     // Without the first option, `status` rewrites the index.
     let mut git = Command::new("git");
     git.args(["--no-optional-locks", "-C"]).arg(dir).args(arguments).env("LC_ALL", "C").stdin(Stdio::null());

@@ -5,6 +5,7 @@
 pub(crate) mod backup;
 mod chat;
 mod checkout;
+mod claim;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 mod error;
@@ -16,6 +17,7 @@ mod input;
 mod knowledge;
 mod local_daemon;
 mod logs;
+mod mcp;
 mod notifier;
 mod project;
 mod prompt;
@@ -85,6 +87,11 @@ pub(crate) enum Command {
     /// Add, list and remove the URLs that are told when a person is needed or a task ends
     #[command(subcommand)]
     Notifier(notifier::Command),
+    /// Work on a task outside the daemon: claim it, and submit a commit
+    #[command(subcommand)]
+    Claim(claim::Command),
+    /// Serve MCP on standard input and output, for another coding agent
+    Mcp,
     /// Issue, list and revoke API tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -141,6 +148,8 @@ pub(crate) async fn run(
         Command::Skill(command) => skill::run(command, client, screen).await,
         Command::Gate(arguments) => gate::run(arguments, client, screen).await,
         Command::Execution(command) => execution::run(command, client, screen).await,
+        Command::Claim(command) => claim::run(command, client, screen).await,
+        Command::Mcp => mcp::run(client).await,
         Command::Logs(arguments) => logs::run(arguments, client, screen).await,
         Command::Notifier(command) => notifier::run(command, client, screen).await,
         Command::Token(command) => token::run(command, client, screen).await,

@@ -1,6 +1,7 @@
 //! The typed HTTP client, and how it finds a daemon on this machine.
 
 mod address;
+mod claims;
 mod data_dir;
 mod error;
 mod knowledge;

@@ -149,6 +149,8 @@ impl Client {
         match response.status() {
             status if status.is_success() => Ok((url, response)),
             StatusCode::UNAUTHORIZED => Err(ClientError::Unauthorized { url, origin: route.token_origin }),
+            // MCP's own errors come with these, and its client must see them.
+            StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND if path == "/mcp" => Ok((url, response)),
             status => {
                 let foreign = ClientError::Foreign { url, status: status.as_u16() };
                 Err(response.json().await.map_or(foreign, ClientError::Refused))

@@ -127,6 +127,7 @@ impl Roster {
         let agent = self.settings(name)?;
         let (runtime, scribe) = match agent.runtime {
             RuntimeKind::Builtin => self.built_in(name, agent, chosen)?,
+            RuntimeKind::External => return super::doors::external_agent(chosen),
             RuntimeKind::Acp | RuntimeKind::Http => {
                 outside::refuse_model(chosen)?;
                 (outside::runtime(name, agent)?, None)
@@ -135,6 +136,7 @@ impl Roster {
         let setup = Arc::new(AgentSetup {
             runtime,
             scribe,
+            is_external: false,
             sandbox: agent.sandbox.clone(),
             tools: ToolSettings {
                 command_bytes: agent.context.offload.then_some(STORED_OUTPUT_BYTES),

@@ -71,7 +71,7 @@ pub(crate) async fn examine(settings: Result<Settings>, to_try: Option<&str>) ->
         let roster = Roster::new(&settings);
         for (name, agent) in roster.agents() {
             findings.push(sandbox(name, &agent.sandbox, &settings).await);
-            if agent.runtime != RuntimeKind::Builtin
+            if matches!(agent.runtime, RuntimeKind::Acp | RuntimeKind::Http)
                 && let Err(fault) = roster.check(name, None)
             {
                 findings.push(found("agent", Health::Broken, fault, ""));

@@ -4,6 +4,7 @@ mod agents;
 pub(crate) mod backup;
 mod database;
 pub(crate) mod doctor;
+mod doors;
 mod folder;
 mod forge;
 pub(crate) mod logging;
@@ -137,7 +138,7 @@ async fn run(
             if let Err(error) = std::fs::write(dir.url(), &url) {
                 tracing::warn!(%error, "cannot note the API's address; commands will need LONGHAUL_URL");
             }
-            api::router(api)
+            doors::router(api)
         };
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving =

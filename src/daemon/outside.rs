@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// A setting that would do nothing is refused, so that nobody relies on it.
 pub(crate) fn check(agent: &AgentSettings) -> Result<(), String> {
-    use RuntimeKind::{Acp, Builtin, Http};
+    use RuntimeKind::{Acp, Builtin, External, Http};
     let given: [(_, _, &[_]); 11] = [
         ("command", !agent.command.is_empty(), &[Acp]),
         ("env", !agent.env.is_empty(), &[Acp]),
@@ -45,7 +45,7 @@ pub(crate) fn check(agent: &AgentSettings) -> Result<(), String> {
         Http if !is_web || agent.secret.is_none() => {
             "runtime = \"http\" needs an http or https `url`, and a `secret`"
         }
-        Builtin | Acp | Http => return Ok(()),
+        Builtin | Acp | Http | External => return Ok(()),
     }
     .to_owned())
 }

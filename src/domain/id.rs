@@ -39,7 +39,7 @@ macro_rules! ids {
 
 // People type these, so they are random from the first digit and a short prefix names one.
 ids!(Uuid::new_v4: TaskId, WaitId, SubmissionId, TokenId, NotifierId);
-ids!(Uuid::new_v4: FactId, DecisionId, EvidenceId, SkillId);
+ids!(Uuid::new_v4: FactId, DecisionId, EvidenceId, SkillId, ClaimId);
 
 // These key the busiest indexes, so they grow with time and inserts stay on recent pages.
 ids!(Uuid::now_v7: ProjectId, SessionId, ExecutionId, InvocationId, WorkspaceId);

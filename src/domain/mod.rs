@@ -27,6 +27,7 @@ mod listing;
 mod memory;
 mod message;
 mod notification;
+mod outside_claim;
 mod problem;
 mod project;
 pub(crate) mod prompt;
@@ -48,7 +49,7 @@ mod wait;
 pub(crate) use self::{
     actor::*, answer::*, budget::*, change::*, channel::*, compaction::*, contract::*, conversation::*,
     decision::*, delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*,
-    fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, notification::*, problem::*,
-    project::*, pull_request::*, refusal::*, repo::*, report::*, session::*, skill::*, state::*, subagent::*,
-    submission::*, task::*, transcript::*, wait::*,
+    fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, notification::*, outside_claim::*,
+    problem::*, project::*, pull_request::*, refusal::*, repo::*, report::*, session::*, skill::*, state::*,
+    subagent::*, submission::*, task::*, transcript::*, wait::*,
 };

@@ -32,6 +32,8 @@ words! { "SCREAMING_SNAKE_CASE":
     /// FAILED is the check's own verdict; ERROR means that it could not run.
     GateStatus { Pending, Running, Passed, Failed, Error }
     Verdict { Approved, ChangesRequested }
+    /// An outside client's lease. LOST means that its execution was cancelled or failed.
+    ClaimStatus { Held, HandedIn, Submitted, Returned, Released, Expired, Lost }
     FactStatus { Valid, Invalidated }
     DecisionStatus { Proposed, Accepted, Rejected }
     SkillStatus { Draft, Active, Retired }
@@ -93,6 +95,8 @@ words! { "snake_case":
         Dependencies,
         DependencyCancelled,
         HostDriven,
+        Unclaimed,
+        Claimed,
         Approval,
         Question,
         Signal,

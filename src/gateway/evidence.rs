@@ -17,7 +17,8 @@ use crate::{
 pub(super) struct RecordEvidence {
     pub(super) ledger: Ledger,
     pub(super) lease: Lease,
-    pub(super) files: FileReader,
+    /// None for a client outside the daemon.
+    pub(super) files: Option<FileReader>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,7 +69,13 @@ impl RecordEvidence {
         let mut observation =
             Observation::new(&without_nul(&arguments.summary), arguments.content.as_deref())?;
         for path in &arguments.attachments {
-            observation.attach(&headline(path, 200), self.files.read(path).await?)?;
+            let unreadable = || {
+                ToolError::Invalid("attachments: the daemon cannot read your files; use `content`".to_owned())
+            };
+            observation.attach(
+                &headline(path, 200),
+                self.files.as_ref().ok_or_else(unreadable)?.read(path).await?,
+            )?;
         }
         Ok(observation)
     }

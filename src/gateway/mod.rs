@@ -1,6 +1,7 @@
 //! The ledger verbs that an agent may call, as tools. None of them approves, reviews or completes anything.
 
 mod arguments;
+pub(crate) mod claimed;
 mod context;
 mod decision;
 mod evidence;
@@ -37,7 +38,11 @@ pub(crate) fn tools(
         Arc::new(context::GetContext { ledger: ledger.clone(), lease: lease.clone() }),
         Arc::new(fact::RecordFact { ledger: ledger.clone(), lease: lease.clone() }),
         Arc::new(decision::ProposeDecision { ledger: ledger.clone(), lease: lease.clone() }),
-        Arc::new(evidence::RecordEvidence { ledger: ledger.clone(), lease: lease.clone(), files }),
+        Arc::new(evidence::RecordEvidence {
+            ledger: ledger.clone(),
+            lease: lease.clone(),
+            files: Some(files),
+        }),
     ];
     if lease.is_subagent {
         // It answers to its parent, and has no task to split or to file.

@@ -61,7 +61,7 @@ impl NewRun {
 
 impl LockedExecution {
     pub(super) fn reason_while_ready(&self) -> Option<Reason> {
-        reason_while_ready(self.auto_resume)
+        reason_while_ready(self.auto_resume).or_else(|| (!self.may_run).then(super::offers::unclaimed))
     }
 
     pub(super) fn subject(&self) -> Subject {

@@ -16,7 +16,7 @@ use crate::domain::{
 };
 
 /// A worker's right to advance an execution, its session and its workspace.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Lease {
     pub(crate) execution: ExecutionId,
     /// No two leases ever have the same, and a later one's is larger.
@@ -35,6 +35,8 @@ pub(crate) struct Lease {
 #[derive(Debug)]
 pub(crate) enum Release {
     Continue,
+    /// An outside client may claim it now.
+    Offer,
     /// For the waits that are open already.
     Wait,
     OutOfBudget(Shortfall),
@@ -78,8 +80,16 @@ impl Ledger {
         let budget_wait = WaitId::generate();
         match release {
             // What came in during the last step must be heard before the execution parks or ends.
-            Release::Wait | Release::Done { .. } if execution.has_mail => slice.go_on().await?,
+            Release::Wait | Release::Offer | Release::Done { .. } if execution.has_mail => {
+                slice.go_on().await?
+            }
             Release::Done { work: None, .. } if execution.task_id.is_some() => slice.go_on().await?,
+            Release::Offer => {
+                slice
+                    .unlease(ExecutionStatus::Ready, Some(super::offers::unclaimed()), Duration::ZERO, false)
+                    .await?;
+                tx.open_offer(execution.id).await?;
+            }
             Release::Continue => slice.go_on().await?,
             Release::Wait => slice.park().await?,
             Release::OutOfBudget(shortfall) => {

@@ -43,7 +43,9 @@ mod memory_jobs;
 mod merges;
 mod notices;
 mod notifiers;
+mod offers;
 mod outbox;
+mod outside_claims;
 mod projects;
 mod pull_requests;
 mod relay;
@@ -91,6 +93,7 @@ pub(crate) use self::{
     liveness::{Beat, LivenessSettings, Presence, Worker},
     memory_jobs::{MemoryJob, MemoryWork},
     merges::{AppliedMerge, PendingMerge},
+    offers::{HandedIn, Start},
     outbox::{Addressee, Letter},
     pull_requests::Finding,
     submissions::Work,

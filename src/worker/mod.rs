@@ -20,6 +20,7 @@ mod containers;
 mod delivery;
 mod files;
 mod gates;
+mod handoff;
 mod held;
 mod host;
 mod journal;
@@ -39,7 +40,7 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{host::Host, outbox::Webhook};
+pub(crate) use self::{handoff::External, host::Host, outbox::Webhook};
 use crate::{
     domain::Reason,
     ledger::{Ledger, LivenessSettings, ModelLimits},
@@ -62,6 +63,8 @@ pub(crate) trait Agents: ModelLimits {
 
 pub(crate) struct AgentSetup {
     pub(crate) runtime: Arc<dyn Runtime>,
+    /// Its tasks are claimed by clients outside the daemon.
+    pub(crate) is_external: bool,
     /// None if the agent has no memory.
     pub(crate) scribe: Option<Arc<dyn Scribe>>,
     pub(crate) sandbox: SandboxSettings,

@@ -21,6 +21,7 @@ pub(super) async fn keep_scheduling(ledger: &Ledger, poll: Duration) {
 /// Does some of what is due, and says how soon more will be.
 pub(super) async fn catch_up(ledger: &Ledger) -> Result<Option<Duration>> {
     once(ledger.expire_gates()).await?;
+    once(ledger.expire_claims()).await?;
     let next_deadline = once(ledger.pass_deadlines()).await?;
     for _ in 0..NUDGES_PER_ROUND {
         if !once(ledger.follow_nudge()).await? {

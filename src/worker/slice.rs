@@ -24,6 +24,9 @@ pub(super) async fn run(
     let times = agent.scribe.as_ref().filter(|_| !work.lease.is_subagent).map(|scribe| scribe.times());
     let extract_after = times.and_then(|times| times.extract_after);
     let journal = LeasedJournal::load(workshop, work, files.clone(), extract_after).await?;
+    if agent.is_external && work.lease.task.is_some() {
+        return super::handoff::run(workshop, work, &journal, &files).await;
+    }
     let services =
         Services { workshop, work, merge_every: times.map(|times| times.merge_every).unwrap_or_default() };
 
@@ -125,7 +128,7 @@ async fn inherit_call(
     journal.append(open.lose(&why).unwrap_or_default()).await
 }
 
-async fn finish(
+pub(super) async fn finish(
     workshop: &Workshop,
     work: &Assignment,
     journal: &LeasedJournal,

@@ -231,6 +231,14 @@ impl Folder {
         Ok(Some(Merged { pack, base, files, conflicts }))
     }
 
+    /// Makes the files, which must equal the head, those of `commit`. The next snapshot records them.
+    pub(crate) async fn import(&mut self, commit: &Commit) -> Result<Pack> {
+        let files = attributes::checked_out(&self.store, commit).await?;
+        self.unsure = true;
+        self.index.switch(&self.tree, &files, &self.base).await?;
+        self.store.pack(self.index.dir(), commit.clone(), &self.head).await
+    }
+
     /// Those of `paths` that still hold conflict markers at the head.
     pub(crate) async fn unresolved(&self, paths: &[String]) -> Result<Vec<String>> {
         if paths.is_empty() {

@@ -16,6 +16,7 @@ mod claim;
 mod clone;
 mod conflicts;
 mod disk;
+mod exchange;
 mod folder;
 mod git;
 mod github;

@@ -98,9 +98,14 @@ select id from executions e
 where ended_at is null and ready_at is null
   and not exists (select from executions where session_id = e.session_id and ended_at is null and ready_at is not null);
 
--- A lease belongs to a registered worker.
+-- A lease belongs to a registered worker, or to a claim that will expire.
 select id from (select id, worker_id from executions union all select id, worker_id from jobs) l
-where worker_id is not null and not exists (select from workers where id = l.worker_id);
+where worker_id is not null and not exists (select from workers where id = l.worker_id)
+  and not exists (select from claims where id = l.worker_id and status = 'HELD');
+
+-- An execution that runs by itself is left alone by the workers only while it can be claimed.
+select id from executions e
+where status = 'READY' and auto_resume and not may_run and not exists (select from offers where execution_id = e.id and is_open);
 
 -- A journal is numbered from 1 without gaps.
 select session_id from journal group by session_id having min(seq) <> 1 or max(seq) <> count(*);

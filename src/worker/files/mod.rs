@@ -3,6 +3,7 @@
 
 mod doorkeeper;
 mod merging;
+mod outside;
 mod sandbox;
 
 use std::{
