@@ -152,6 +152,7 @@ create table tasks (
 create index tasks_by_age on tasks (created_at, id);
 create index tasks_by_project on tasks (project_id, created_at, id);
 create index tasks_by_status on tasks (status, created_at, id);
+create index tasks_by_project_status on tasks (project_id, status, created_at, id);
 create index tasks_by_session on tasks (session_id, created_at);
 create unique index tasks_one_per_session on tasks (session_id) where status not in ('DONE', 'CANCELLED');
 create index tasks_by_parent on tasks (parent_id) where parent_id is not null;
@@ -231,7 +232,8 @@ create table signals (
 );
 create index signals_by_name on signals (task_id, name, id);
 
--- A step changes no indexed column, and the page has room, so its update is HOT.
+-- A step changes no indexed column, and the page has room, so its update is HOT. Each claim walks over the
+-- dead entries at the head of the queue's index, so that is vacuumed long before a fifth of the table is dead.
 create table executions (
     id            uuid primary key,
     project_id    uuid not null,
@@ -289,7 +291,8 @@ create table executions (
     check ((worker_id is not null) = (status = 'RUNNING')),
     check ((ended_at is not null) = (status in ('DONE', 'FAILED', 'CANCELLED'))),
     check (ready_at is not null or status in ('READY', 'CANCELLED'))
-) with (fillfactor = 70);
+) with (fillfactor = 70, vacuum_index_cleanup = on,
+        autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_scale_factor = 0.005);
 create index executions_ready on executions (project_id, lane, priority desc, ready_at)
     where status = 'READY' and ready_at is not null and may_run;
 create index executions_by_budget on executions (budget_id) where budget_id is not null;
@@ -351,6 +354,8 @@ create table waits (
     check ((answer is not null) = (status = 'ANSWERED'))
 );
 create index waits_by_age on waits (created_at, id);
+create index waits_by_status on waits (status, created_at, id);
+create index waits_by_project on waits (project_id, created_at, id);
 create index waits_by_task on waits (task_id) where task_id is not null;
 create index waits_open on waits (execution_id) where status = 'OPEN';
 create index waits_for_people on waits (created_at, id) where status = 'OPEN' and needs_person;
@@ -404,6 +409,7 @@ create table submissions (
     updated_at     timestamptz not null default now()
 );
 create index submissions_by_age on submissions (created_at, id);
+create index submissions_by_project on submissions (project_id, created_at, id);
 create index submissions_by_task on submissions (task_id);
 create index submissions_to_review on submissions (updated_at, id) where status in ('AWAITING_REVIEW', 'AWAITING_COMPLETION');
 create unique index submissions_one_live on submissions (task_id)

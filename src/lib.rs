@@ -5,6 +5,7 @@
 
 mod adapter;
 mod api;
+mod bench;
 mod cli;
 mod client;
 mod config;

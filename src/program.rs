@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand, error::ErrorKind};
 
 use crate::{
+    bench,
     cli::{self, Exit, Screen},
     client::{Address, stop_pipe},
     config::{Location, ServeFlags, Settings},
-    daemon::{self, USUAL_ADDRESS, backup, doctor, logging},
+    daemon::{self, StandIns, USUAL_ADDRESS, backup, doctor, logging},
     sandbox::{self, SandboxSettings},
 };
 
@@ -39,6 +40,9 @@ enum Command {
         /// Leave the terminal's session, so that its signals do not arrive here
         #[arg(long, hide = true)]
         own_session: bool,
+        /// Have the benchmark's model and tool, for runs of this many turns
+        #[arg(long, hide = true)]
+        bench_turns: Option<usize>,
     },
     /// Run ready work with no API, and exit once it has finished or waits
     Work {
@@ -57,6 +61,8 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         agent: Option<String>,
     },
+    /// Measure speed and footprint, in a database of its own
+    Bench(bench::Arguments),
     /// Save the embedded database to a new file, also while the daemon runs
     Backup { file: PathBuf },
     /// Fill a new data folder from a backup
@@ -107,7 +113,7 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Command, location: &Location, screen: &Screen) -> Result<Exit> {
     match command {
-        Command::Serve { flags, own_session } => {
+        Command::Serve { flags, own_session, bench_turns } => {
             if own_session {
                 nix::unistd::setsid().context("cannot leave the terminal's session")?;
             }
@@ -116,17 +122,24 @@ async fn run(command: Command, location: &Location, screen: &Screen) -> Result<E
             if let Err(error) = stop_pipe::obey(&settings.data_dir()) {
                 tracing::warn!(%error, "`longhaul stop` cannot reach this daemon");
             }
-            daemon::serve(settings).await.map(|()| Exit::Success)
+            match bench_turns {
+                Some(turns) => bench::serve(settings, turns).await?,
+                None => daemon::serve(settings, StandIns::default()).await?,
+            }
+            Ok(Exit::Success)
         }
         Command::Work { max_executions, database_url } => {
             let settings = Settings::load(location, &ServeFlags::with_database(database_url))?;
             logging::start(settings.log_format);
-            daemon::serve(settings.for_batch(max_executions.get())).await.map(|()| Exit::Success)
+            daemon::serve(settings.for_batch(max_executions.get()), StandIns::default())
+                .await
+                .map(|()| Exit::Success)
         }
         Command::Doctor { flags, agent } => Ok(cli::doctor::report(
             doctor::examine(Settings::load(location, &flags), agent.as_deref()).await,
             screen,
         )),
+        Command::Bench(arguments) => Ok(cli::bench::report(&bench::run(&arguments).await?, screen)),
         Command::Demo => {
             let fault = doctor::try_sandbox(&SandboxSettings::default()).await.err();
             Ok(cli::demo::run(fault.map(|fault| format!("{fault:#}")), screen).await?)

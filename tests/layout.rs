@@ -21,7 +21,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("client", &[]),
     ("cli", &["client"]),
 ];
-const WIRING: &[&str] = &["config", "daemon", "program", "lib", "main"];
+const WIRING: &[&str] = &["bench", "config", "daemon", "program", "lib", "main"];
 
 /// The top-level modules that `source` names, in imports or in paths.
 fn modules_used(source: &str) -> BTreeSet<&str> {

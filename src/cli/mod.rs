@@ -3,6 +3,7 @@
 //! All that reaches the terminal goes through [`text::Text`], which lets no control character pass.
 
 pub(crate) mod backup;
+pub(crate) mod bench;
 mod chat;
 mod checkout;
 mod claim;

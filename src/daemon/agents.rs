@@ -14,7 +14,7 @@ use crate::{
     domain::{
         Channel, DEFAULT_AGENT, Reason, ReasonCode, Refusal, Scope, SessionOptions, fairness::ModelLimit,
     },
-    harness::{Agent, Library, ModelScribe},
+    harness::{Agent, Library, Middleware, ModelScribe},
     ledger::ModelLimits,
     model::{self, Model, ModelSettings, SetupError},
     runtime::{Runtime, Scribe},
@@ -33,6 +33,14 @@ type Choice = (String, Option<String>);
 
 type Parts = (Arc<dyn Runtime>, Option<Arc<dyn Scribe>>);
 
+/// What the benchmark puts into a daemon.
+#[derive(Default)]
+pub(crate) struct StandIns {
+    /// In place of the settings' models of these names.
+    pub(crate) models: BTreeMap<String, Arc<dyn Model>>,
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+}
+
 pub(super) struct Roster {
     agents: BTreeMap<String, AgentSettings>,
     models: BTreeMap<String, ModelSettings>,
@@ -43,6 +51,7 @@ pub(super) struct Roster {
     /// By agent, so that its MCP servers are shared whichever model it runs on.
     libraries: BTreeMap<String, Arc<Library>>,
     pub(super) shelves: Arc<Shelves>,
+    stand_ins: StandIns,
 }
 
 impl Roster {
@@ -61,7 +70,12 @@ impl Roster {
             channels: settings.channels.clone(),
             needs_keys: settings.role != DaemonRole::Api,
             built: Mutex::default(),
+            stand_ins: StandIns::default(),
         }
+    }
+
+    pub(super) fn with(self, stand_ins: StandIns) -> Self {
+        Self { stand_ins, ..self }
     }
 
     pub(super) fn agents(&self) -> &BTreeMap<String, AgentSettings> {
@@ -79,7 +93,7 @@ impl Roster {
     }
 
     fn connect(&self, name: &str) -> Result<Arc<dyn Model>, SetupError> {
-        model::connect(&self.model(name)?)
+        self.stand_ins.models.get(name).cloned().map_or_else(|| model::connect(&self.model(name)?), Ok)
     }
 
     fn settings(&self, name: &str) -> Result<&AgentSettings, Refusal> {
@@ -165,7 +179,7 @@ impl Roster {
             window.unwrap_or_default(),
             &agent.harness(self.libraries[name].clone()),
         );
-        Ok((Arc::new(runtime), self.scribe(agent, first)))
+        Ok((Arc::new(runtime.inside(self.stand_ins.middleware.clone())), self.scribe(agent, first)))
     }
 }
 

@@ -97,7 +97,7 @@ pub(crate) async fn restore(settings: &Settings, file: &Path) -> Result<()> {
 
 async fn load(server: &Embedded, cluster: &Path, archive: File, settings: &Settings) -> Result<()> {
     block_in_place(|| postgres::load(cluster, archive))?;
-    let ledger = Ledger::open(server.options(), server.options(), &settings.database.pool).await;
+    let ledger = Ledger::open(server.options(), None, &settings.database.pool).await;
     ledger.context("this longhaul cannot use the backup")?.close().await;
     Ok(())
 }

@@ -25,11 +25,9 @@ pub(super) async fn open(settings: &Settings) -> Result<(Ledger, Option<Embedded
             (embedded.options(), Some(embedded))
         }
     };
-    let direct = match database.direct_url.as_ref().filter(|_| embedded.is_none()) {
-        Some(url) => options("database.direct_url", url)?,
-        None => pooled.clone(),
-    };
-    let place = describe(&direct);
+    let direct = database.direct_url.as_ref().filter(|_| embedded.is_none());
+    let direct = direct.map(|url| options("database.direct_url", url)).transpose()?;
+    let place = describe(direct.as_ref().unwrap_or(&pooled));
     let mut has_warned = false;
     let ledger = (|| Ledger::open(pooled.clone(), direct.clone(), &database.pool))
         .retry(ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(CONNECT_TRIES))
@@ -43,14 +41,14 @@ pub(super) async fn open(settings: &Settings) -> Result<(Ledger, Option<Embedded
 }
 
 /// The error never repeats the URL, which may hold a password.
-pub(super) fn options(name: &str, url: &SecretString) -> Result<PgConnectOptions> {
+pub(crate) fn options(name: &str, url: &SecretString) -> Result<PgConnectOptions> {
     let url = url.expose_secret().trim();
     let parsed =
         url.parse().ok().filter(|_| url.starts_with("postgres://") || url.starts_with("postgresql://"));
     parsed.ok_or_else(|| anyhow!("{name} must have the form postgres://USER:PASSWORD@HOST:PORT/DATABASE"))
 }
 
-pub(super) fn describe(options: &PgConnectOptions) -> String {
+pub(crate) fn describe(options: &PgConnectOptions) -> String {
     let server = options.get_socket().map_or_else(
         || format!("{}:{}", options.get_host(), options.get_port()),
         |socket| socket.display().to_string(),

@@ -2,14 +2,14 @@
 
 mod agents;
 pub(crate) mod backup;
-mod database;
+pub(crate) mod database;
 pub(crate) mod doctor;
 mod doors;
 mod folder;
 mod forge;
 pub(crate) mod logging;
 pub(crate) mod outside;
-mod postgres;
+pub(crate) mod postgres;
 mod recorder;
 mod retention;
 mod skills;
@@ -34,7 +34,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::agents::Roster;
-pub(crate) use self::retention::RetentionSettings;
+pub(crate) use self::{agents::StandIns, retention::RetentionSettings};
 use crate::{
     api::{self, Api},
     config::{self, DaemonRole, Settings},
@@ -48,13 +48,13 @@ pub(crate) const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Runs until SIGTERM or SIGINT, then drains. A second signal cuts that short.
-pub(crate) async fn serve(settings: Settings) -> Result<()> {
+pub(crate) async fn serve(settings: Settings, stand_ins: StandIns) -> Result<()> {
     let (stop, stop_now) = listen_for_signals()?;
     for name in config::unknown_variables() {
         tracing::warn!("the variable {name} is not a setting, and is ignored");
     }
     allow_more_open_files();
-    let roster = Arc::new(Roster::new(&settings));
+    let roster = Arc::new(Roster::new(&settings).with(stand_ins));
     if settings.role != DaemonRole::Api {
         report_models(&roster)?;
     }
@@ -197,7 +197,7 @@ fn listen_for_signals() -> Result<(CancellationToken, CancellationToken)> {
 }
 
 /// Each model call and each command that is waited for takes file descriptors.
-fn allow_more_open_files() {
+pub(crate) fn allow_more_open_files() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(65_536)), hard);
     }

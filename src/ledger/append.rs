@@ -1,10 +1,10 @@
 //! A worker's appends to the journal, and the rows that must change with them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     AppliedMerge, Lease, Ledger, LedgerError, Live, Result, StoredPack,
-    group_commit::{self, Rows, Written},
+    fenced_rows::{self, Rows, Written},
     waits::OpenWait,
 };
 use crate::domain::{
@@ -14,7 +14,7 @@ use crate::domain::{
 /// Entries to commit together. Writing one twice stores it once.
 #[derive(Debug)]
 pub(crate) struct Append {
-    rows: Rows,
+    rows: Arc<Rows>,
     changes: Vec<Change>,
     /// The objects of the snapshot among the entries.
     pub(crate) pack: Option<StoredPack>,
@@ -48,7 +48,7 @@ impl Append {
     ) -> Self {
         let changes = entries.iter().filter_map(|entry| change(conversation, entry)).collect();
         Self {
-            rows: Rows::new(lease, after + 1, entries, active),
+            rows: Rows::new(lease, after + 1, entries, active).into(),
             changes,
             pack: None,
             merge: None,
@@ -118,7 +118,7 @@ impl Ledger {
         if let Some(pack) = &append.pack {
             tx.store_pack(lease.workspace, pack).await?;
         }
-        let Some(mut has_mail) = group_commit::write(&mut *tx.db, &[&append.rows]).await?[0] else {
+        let Some(mut has_mail) = fenced_rows::write(&mut *tx.db, &[&*append.rows]).await?[0] else {
             return Ok(None);
         };
         if let Some(merge) = &append.merge {

@@ -96,8 +96,8 @@ impl Ledger {
             tx.commit().await?;
             claimed
         } else {
-            let load = if is_contested { self.load(&self.pool, taking).await? } else { Load::default() };
-            lease_out(&self.pool, worker, &fairness::pick(candidates, load, taking.limit)).await?
+            let load = if is_contested { self.load(&self.express, taking).await? } else { Load::default() };
+            lease_out(&self.express, worker, &fairness::pick(candidates, load, taking.limit)).await?
         };
         self.last_served.lock().extend(claimed.iter().map(|work| (work.lease.project, work.lease.fence)));
         Ok(claimed)
@@ -140,7 +140,7 @@ impl Ledger {
             i64::try_from(taking.limit).unwrap_or(i64::MAX),
             taking.only as _,
         );
-        let (mut rows, mut shared) = (rows.fetch_all(&self.pool).await?, HashSet::new());
+        let (mut rows, mut shared) = (rows.fetch_all(&self.express).await?, HashSet::new());
         rows.sort_by_key(|row| (Reverse(row.priority), row.ready_at));
         rows.retain(|row| row.shared_workspace.is_none_or(|workspace| shared.insert(workspace)));
         let candidates = rows.into_iter().map(|row| Candidate {

@@ -8,6 +8,8 @@ use crate::domain::{Actor, Event, TaskId};
 /// With its second half, the advisory lock that lets one daemon at a time number events.
 const NUMBERING_LOCK: i32 = 0x6c68_0001;
 const BATCH: i64 = 5000;
+/// With this many at once, a round is put off for longer.
+const BUSY: i64 = 16;
 
 /// Which events a reader gets. The ledger makes one only for an actor who may see them.
 #[derive(Clone, Debug)]
@@ -21,13 +23,14 @@ impl Ledger {
     pub(crate) async fn keep_numbering_events(&self) {
         let mut written = self.hints.listen(Topic::Unnumbered);
         loop {
-            match self.number_events().await {
+            let moved = self.number_events().await;
+            let pause = match moved.inspect_err(|error| tracing::debug!(%error, "events were not numbered")) {
                 Ok(BATCH) => continue,
-                Ok(_) => {}
-                Err(error) => tracing::debug!(%error, "events were not numbered"),
-            }
+                Ok(count) if count >= BUSY => Duration::from_millis(50),
+                Ok(_) | Err(_) => Duration::from_millis(10),
+            };
             // Under load, this lets events pile up so that they are numbered together.
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(pause).await;
             written.wait(Duration::from_secs(1)).await;
         }
     }

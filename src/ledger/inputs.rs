@@ -31,7 +31,20 @@ impl Ledger {
         new.validate()?;
         new.repo.as_ref().map_or(Ok(()), |repo| repo.authorize(actor))?;
         let user = actor.user(new.user.as_deref())?;
+        match self.start_with_others(caller, new, user, scope).await? {
+            Some(execution) => Ok(execution),
+            None => self.start_alone(caller, new, user, scope).await,
+        }
+    }
 
+    pub(super) async fn start_alone(
+        &self,
+        caller: &Caller,
+        new: &NewExecution,
+        user: &str,
+        scope: Scope,
+    ) -> Result<Execution> {
+        let actor = &caller.actor;
         let mut tx = self.begin_as(actor).await?;
         let mut usual_repo = None;
         let (project, named, of_task) = match (new.session_id, new.task_id) {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{
     Ledger, LedgerError, Result, Topic, Work, Worker,
     executions::{Ending, LockedExecution},
+    finishes::Finish,
     tasks::LockedTask,
     tx::Tx,
     waits::OpenWait,
@@ -69,6 +70,26 @@ impl Ledger {
     }
 
     pub(crate) async fn release(&self, worker: &Worker, lease: &Lease, release: &Release) -> Result<()> {
+        if let Release::Done { output, work: None, extract_after } = release {
+            let finish = Finish {
+                lease: lease.clone(),
+                worker: worker.name.clone(),
+                output: output.clone(),
+                extract_after: *extract_after,
+            };
+            if self.finishes.write(finish.into()).await? {
+                return Ok(());
+            }
+        }
+        self.release_alone(worker, lease, release).await
+    }
+
+    pub(super) async fn release_alone(
+        &self,
+        worker: &Worker,
+        lease: &Lease,
+        release: &Release,
+    ) -> Result<()> {
         let mut tx = self.begin().await?;
         if let Release::Done { work: Some(work), .. } = release {
             tx.store_pack(lease.workspace, &work.pack).await?;

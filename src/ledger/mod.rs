@@ -13,6 +13,7 @@
 mod answers;
 mod append;
 mod authors;
+pub(crate) mod bench;
 mod budgets;
 mod claims;
 mod codec;
@@ -26,6 +27,8 @@ mod evidence;
 mod executions;
 mod external_gates;
 mod facts;
+mod fenced_rows;
+mod finishes;
 mod forks;
 mod gates;
 mod group_commit;
@@ -46,6 +49,7 @@ mod notifiers;
 mod offers;
 mod outbox;
 mod outside_claims;
+mod pools;
 mod projects;
 mod pull_requests;
 mod relay;
@@ -54,6 +58,7 @@ mod retention;
 mod schedule;
 mod sessions;
 mod skills;
+mod starts;
 mod steering;
 mod subagents;
 mod submissions;
@@ -67,17 +72,17 @@ mod verdicts;
 mod waits;
 mod workspaces;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use serde::Deserialize;
 use sqlx::{
     ConnectOptions, Connection, PgPool,
     migrate::{MigrateError, Migrator},
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::PgConnectOptions,
 };
 use uuid::Uuid;
 
+use self::group_commit::Queue;
 pub(crate) use self::{
     append::Append,
     authors::Holder,
@@ -95,6 +100,7 @@ pub(crate) use self::{
     merges::{AppliedMerge, PendingMerge},
     offers::{HandedIn, Start},
     outbox::{Addressee, Letter},
+    pools::PoolSettings,
     pull_requests::Finding,
     submissions::Work,
     telemetry::{Backlog, describe_metrics},
@@ -112,34 +118,15 @@ pub(crate) struct Ledger {
     /// For the connections that hold a lock or listen, which a transaction pooler would break.
     direct: Arc<PgConnectOptions>,
     hints: Arc<Hints>,
-    appends: group_commit::Queue,
+    express: PgPool,
+    starts: Arc<Queue<starts::Opening>>,
+    appends: Arc<Queue<fenced_rows::Rows>>,
+    finishes: Arc<Queue<finishes::Finish>>,
     begin: Arc<str>,
     /// The fence of this process's latest claim in each project.
     last_served: Arc<Mutex<HashMap<ProjectId, i64>>>,
     /// Names this process's connections, so that they can be cut if it freezes while it holds row locks.
     application_name: Arc<str>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct PoolSettings {
-    pub(crate) connections: std::num::NonZeroU32,
-    /// How long a request waits for a connection before the database counts as unavailable.
-    #[serde(with = "humantime_serde")]
-    pub(crate) acquire_timeout: Duration,
-    /// When Postgres ends a transaction whose daemon has gone quiet, and frees its locks.
-    #[serde(with = "humantime_serde")]
-    pub(crate) idle_transaction_timeout: Duration,
-}
-
-impl Default for PoolSettings {
-    fn default() -> Self {
-        Self {
-            connections: const { std::num::NonZeroU32::new(12).unwrap() },
-            acquire_timeout: Duration::from_secs(2),
-            idle_transaction_timeout: Duration::from_secs(3),
-        }
-    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -181,13 +168,15 @@ impl From<sqlx::Error> for LedgerError {
 
 impl Ledger {
     /// Connects and brings the schema up to date. Daemons that start together take turns at that.
+    /// `direct` is given when `pooled` leads to a transaction pooler.
     pub(crate) async fn open(
         pooled: PgConnectOptions,
-        direct: PgConnectOptions,
+        direct: Option<PgConnectOptions>,
         settings: &PoolSettings,
     ) -> Result<Self> {
         let application_name: Arc<str> = format!("longhaul {}", Uuid::new_v4()).into();
-        let direct = direct.disable_statement_logging();
+        let is_pooled = direct.is_some();
+        let direct = direct.unwrap_or_else(|| pooled.clone()).disable_statement_logging();
         let mut connection = direct.connect().await?;
         MIGRATIONS.run(&mut connection).await.map_err(|error| match error {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
@@ -199,27 +188,19 @@ impl Ledger {
         connection.close().await?;
 
         // PgBouncer refuses this parameter, and PostgreSQL has had no need of it since version 12.
-        let pooled = pooled.extra_float_digits(None);
-        let pool = PgPoolOptions::new()
-            .max_connections(settings.connections.get())
-            .acquire_timeout(settings.acquire_timeout)
-            .acquire_slow_level(tracing::log::LevelFilter::Off)
-            // A connection that was in use a moment ago is not worth a round trip to test.
-            .test_before_acquire(false)
-            .before_acquire(|connection, meta| {
-                Box::pin(async move {
-                    Ok(meta.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
-                })
-            })
-            .connect_lazy_with(pooled.application_name(&application_name).disable_statement_logging());
-        let idle_ms = settings.idle_transaction_timeout.as_millis();
+        let pooled =
+            pooled.extra_float_digits(None).application_name(&application_name).disable_statement_logging();
+        let (general, express) = pools::open(&pooled, is_pooled, settings);
         Ok(Self {
-            appends: group_commit::Queue::start(pool.clone()),
-            pool,
+            pool: general.connections,
+            hints: general.hints,
+            begin: general.begin,
+            starts: Queue::start(express.clone()),
+            appends: Queue::start(express.clone()),
+            finishes: Queue::start(express.clone()),
+            express: express.connections,
             direct: Arc::new(direct),
-            hints: Arc::default(),
             last_served: Arc::default(),
-            begin: format!("begin; set local idle_in_transaction_session_timeout = {idle_ms}").into(),
             application_name,
         })
     }
@@ -240,6 +221,6 @@ impl Ledger {
     }
 
     pub(crate) async fn close(&self) {
-        self.pool.close().await;
+        tokio::join!(self.pool.close(), self.express.close());
     }
 }

@@ -4,7 +4,10 @@
 mod invariants;
 #[path = "../../tests/support/postgres.rs"]
 mod postgres;
+mod short_ways;
 mod walk;
+
+use std::time::Duration;
 
 use futures::{FutureExt, future::join_all};
 use sqlx::PgConnection;
@@ -38,7 +41,7 @@ impl Fixture {
         };
         let admin =
             Caller { actor: Actor { name: "admin".to_owned(), role: Role::Admin, project: None }, key: None };
-        Self { ledger: Ledger::open(options.clone(), options, &settings).await.unwrap(), admin, database }
+        Self { ledger: Ledger::open(options, None, &settings).await.unwrap(), admin, database }
     }
 
     /// A worker that holds no lock, so that it can be evicted at will.

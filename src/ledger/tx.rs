@@ -3,7 +3,7 @@
 use sqlx::{AssertSqlSafe, Postgres, Transaction};
 use uuid::Uuid;
 
-use super::{Ledger, Live, Result, Topic, codec::to_json};
+use super::{Hints, Ledger, Live, Result, Topic, codec::to_json, pools::Pool};
 use crate::domain::{Actor, ExecutionId, Happened, ProjectId, Refusal, SessionId, TaskId};
 
 /// Who asks for a change, and how to recognise the request if it comes again.
@@ -30,7 +30,7 @@ pub(super) struct Subject {
 
 pub(super) struct Tx<'a> {
     pub(super) db: Transaction<'static, Postgres>,
-    ledger: &'a Ledger,
+    hints: &'a Hints,
     /// None when the daemon acts by itself.
     pub(super) actor: Option<&'a str>,
     events: Vec<(Subject, Happened)>,
@@ -41,7 +41,7 @@ pub(super) struct Tx<'a> {
 impl Ledger {
     pub(super) async fn begin(&self) -> Result<Tx<'_>> {
         let db = self.pool.begin_with(AssertSqlSafe(self.begin.clone())).await?;
-        Ok(Tx { db, ledger: self, actor: None, events: Vec::new(), topics: Vec::new(), sessions: Vec::new() })
+        Ok(Tx::new(db, &self.hints))
     }
 
     /// One view of the database, for queries with optional filters. Which index is right depends on
@@ -57,7 +57,17 @@ impl Ledger {
     }
 }
 
-impl Tx<'_> {
+impl Pool {
+    pub(super) async fn begin(&self) -> Result<Tx<'_>> {
+        Ok(Tx::new(self.connections.begin_with(AssertSqlSafe(self.begin.clone())).await?, &self.hints))
+    }
+}
+
+impl<'a> Tx<'a> {
+    fn new(db: Transaction<'static, Postgres>, hints: &'a Hints) -> Self {
+        Self { db, hints, actor: None, events: Vec::new(), topics: Vec::new(), sessions: Vec::new() }
+    }
+
     pub(super) fn actor_or_daemon(&self) -> String {
         self.actor.unwrap_or("longhaul").to_owned()
     }
@@ -138,7 +148,7 @@ impl Tx<'_> {
         }
         self.db.commit().await?;
         self.events.iter().for_each(|(subject, happened)| super::telemetry::observe(*subject, happened));
-        let hints = &self.ledger.hints;
+        let hints = self.hints;
         self.topics.into_iter().for_each(|topic| hints.announce(topic));
         self.sessions.into_iter().for_each(|session| hints.publish(session, || Live::Appended));
         Ok(())
