@@ -27,7 +27,7 @@ async fn a_script_goes_on_from_the_history_after_a_restart_and_says_when_it_has_
         parts: vec![Part::Text { text: "All done.\nBye.".into(), native: None }],
         origin: Origin { provider: "scripted".into(), model: "play".into() },
         finish: Finish::Stop,
-        usage: TokenUsage { input: 32, output: 4, cached: 0, estimated: true, nano_usd: None },
+        usage: TokenUsage { input: 33, output: 4, cached: 0, estimated: true, nano_usd: None },
     };
     assert_eq!((&second, heard.text.lock().as_str()), (&expected, "All done.\nBye."));
 

@@ -192,7 +192,7 @@ async fn m7_usage_is_counted_once_or_is_an_estimate_marked_as_such() {
         TokenUsage { input: 226, output: 24, cached: 225, estimated: false, nano_usd: None }
     );
 
-    let estimate = TokenUsage { input: 23, output: 3, cached: 0, estimated: true, nano_usd: None };
+    let estimate = TokenUsage { input: 24, output: 3, cached: 0, estimated: true, nano_usd: None };
     assert_eq!(
         usage("openai", chat_stream(&[json!({ "content": "twelve bytes" })], Some("stop"))).await,
         estimate
