@@ -29,5 +29,6 @@ create table claims (
     is_imported  boolean not null default false,
     why_returned text
 );
+create index claims_by_execution on claims (execution_id);
 create index claims_due on claims (expires_at) where status = 'HELD';
 create unique index claims_handed_in on claims (execution_id) where status = 'HANDED_IN';

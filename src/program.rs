@@ -83,6 +83,7 @@ pub fn main() -> ExitCode {
     match std::env::args_os().skip(1).collect::<Vec<_>>().as_slice() {
         [verb, dir] if verb == "__shim" => return sandbox::run_shim(dir.as_ref()),
         [verb, role] if verb == "__contained" => return sandbox::run_contained(role),
+        [verb, socket] if verb == "__dial" => return sandbox::run_dial(socket.as_ref()),
         _ => {}
     }
     let Arguments { command, json, location } = match Arguments::try_parse() {

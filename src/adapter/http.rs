@@ -1,9 +1,6 @@
-//! An agent service as a runtime: each step is one `POST /v1/chat`, and longhaul runs the calls that it asks for.
+//! An agent service as a runtime: a slice is one `POST /v1/chat`, and the calls that its answer asks for.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reqwest::StatusCode;
@@ -130,7 +127,7 @@ impl Http {
         })
     }
 
-    /// The key is the question's hash, so the same question after a crash has the same key.
+    /// The key is the question's hash, so a slice that is run again after a crash has the same key.
     async fn ask(&self, question: &Value) -> Result<Answer, Halt> {
         let HttpSettings { url, secret, timeout } = &self.settings;
         let say = |what: &str| format!("The service of the agent {} {what}", self.oversight.agent);
@@ -193,8 +190,7 @@ impl Http {
         }
     }
 
-    /// Gives the tokens that it took.
-    async fn step(&self, slice: &Slice<'_>, tools: &[&dyn Tool]) -> Result<u64, Halt> {
+    async fn step(&self, slice: &Slice<'_>, tools: &[&dyn Tool]) -> Result<(), Halt> {
         slice.journal.check_budget().await?;
         let question = self.question(slice, tools);
         let mut asking = std::pin::pin!(self.ask(&question));
@@ -216,35 +212,33 @@ impl Http {
         };
         let entries =
             [reply(&origin, messages.join("\n\n"), calls.collect(), usage), keep(slice, STATE, &state)];
-        slice.journal.append(entries.into_iter().chain(go_on).collect()).await?;
-        Ok(usage.input + usage.output)
+        slice.journal.append(entries.into_iter().chain(go_on).collect()).await
     }
 }
 
 #[async_trait]
 impl Runtime for Http {
     async fn run_slice(&self, slice: &Slice<'_>) -> Result<Outcome, Halt> {
-        let (tools, allowance, started) = (self.oversight.tools(slice), slice.allowance, Instant::now());
-        let (mut steps, mut tokens) = (0, 0);
+        let (tools, mut has_asked) = (self.oversight.tools(slice), false);
         loop {
             slice.journal.take_mail().await?;
             let (next, open) = {
                 let conversation = slice.journal.conversation();
                 (conversation.next(), conversation.open_calls().next().map(|open| open.call.clone()))
             };
-            let is_spent = steps >= allowance.steps.get()
-                || tokens >= allowance.tokens
-                || started.elapsed() >= allowance.time;
             match (next, open) {
                 (Next::Finish(claim), _) => return Ok(Outcome::Done(claim)),
                 (_, Some(call)) => match ending(call.id, &self.oversight.run(slice, &tools, call).await?) {
                     Some(end) => slice.journal.append(vec![end]).await?,
                     None => return Ok(Outcome::Waiting),
                 },
-                _ if (is_spent && steps > 0) || slice.should_yield.is_cancelled() => {
+                _ if has_asked || slice.should_yield.is_cancelled() => {
                     return Ok(Outcome::ContinuationRequired);
                 }
-                _ => (steps, tokens) = (steps + 1, tokens + self.step(slice, &tools).await?),
+                _ => {
+                    self.step(slice, &tools).await?;
+                    has_asked = true;
+                }
             }
         }
     }

@@ -35,11 +35,23 @@ impl FromRequestParts<Api> for Auth {
     }
 }
 
+/// The token of `longhaul mcp` and `longhaul claim`, which cannot approve. It follows from the admin's, so all
+/// daemons that share that one know it, and it changes when that one does.
+pub(crate) fn client_token(admin_token: &SecretString) -> SecretString {
+    let hash = Sha256::new().chain_update("client token\n").chain_update(admin_token.expose_secret());
+    format!("lh_{}", hex::encode(hash.finalize())).into()
+}
+
 impl Api {
     pub(super) async fn identify(&self, token: &SecretString) -> Result<Option<Actor>, LedgerError> {
         // Comparing hashes keeps the time taken from telling how much of the token was right.
         if Sha256::digest(token.expose_secret()) == Sha256::digest(self.admin_token.expose_secret()) {
             return Ok(Some(Actor { name: "admin".to_owned(), role: Role::Admin, project: None }));
+        }
+        if Sha256::digest(token.expose_secret())
+            == Sha256::digest(client_token(&self.admin_token).expose_secret())
+        {
+            return Ok(Some(Actor { name: "client".to_owned(), role: Role::Submitter, project: None }));
         }
         self.ledger.authenticate(token.expose_secret()).await
     }

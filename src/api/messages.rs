@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     domain::{
-        ChannelMessage, Execution, NewExecution, NewMessage, Refusal, Scope, SessionId, SessionOptions,
-        TranscriptEntry, Turn, field,
+        ChannelMessage, Execution, ExecutionId, NewExecution, NewMessage, Refusal, Scope, SessionId,
+        SessionOptions, TranscriptEntry, Turn, field,
     },
     ledger::{LedgerError, Live, Topic},
 };
@@ -30,7 +30,10 @@ use crate::{
 const POLL: Duration = Duration::from_millis(500);
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
-    OpenApiRouter::new().routes(routes!(send_message)).routes(routes!(send_channel_message))
+    OpenApiRouter::new()
+        .routes(routes!(send_message))
+        .routes(routes!(send_channel_message))
+        .routes(routes!(stream_execution_events))
 }
 
 /// Sends a message, and answers once the agent has replied or needs a person.
@@ -83,6 +86,23 @@ async fn send_channel_message(
         return Ok((StatusCode::ACCEPTED, Json(execution)).into_response());
     }
     follow(api, auth, &execution, message.stream.then_some(after)).await
+}
+
+/// Follows an execution as a message's stream does: its session's transcript, and last an `end` that holds the turn.
+#[utoipa::path(
+    get, path = "/v1/executions/{id}/events", tag = "events", params(("id" = ExecutionId, Path)),
+    responses((status = 200, body = TranscriptEntry, content_type = "text/event-stream"), Problems),
+)]
+async fn stream_execution_events(
+    State(api): State<Api>,
+    auth: Auth,
+    Path(id): Path<ExecutionId>,
+    after: After,
+) -> Result<Response, ApiError> {
+    let execution = api.ledger.execution(&auth.actor, id).await?;
+    api.ledger.admit_reader(&auth.actor, execution.session_id).await?;
+    api.ledger.require_journal(execution.session_id).await?;
+    follow(api, auth, &execution, Some(after)).await
 }
 
 /// With `stream`, as events from there, or else from the execution's input.

@@ -47,11 +47,11 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::problem::ApiError;
 use crate::{
-    domain::{Channel, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry},
+    domain::{Channel, Commit, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry},
     ledger::{Ledger, LedgerError},
 };
 
-pub(crate) use self::claims::behind_token;
+pub(crate) use self::{auth::client_token, claims::behind_token};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 /// A request that takes this long is stuck on a database that has stopped answering.
@@ -71,10 +71,24 @@ pub(crate) trait Catalog: Send + Sync {
     fn unpriced(&self, agent: &str, model: Option<&str>) -> Vec<String>;
 }
 
+/// Compares snapshots, which takes git and a disk.
+#[async_trait::async_trait]
+pub(crate) trait Patches: Send + Sync {
+    /// What leads to `head` from `base`, or from `since`, which must be an earlier snapshot of the same files.
+    async fn patch(
+        &self,
+        url: Option<&str>,
+        base: &Commit,
+        since: Option<&str>,
+        head: &Commit,
+    ) -> Result<Vec<u8>, LedgerError>;
+}
+
 #[derive(Clone)]
 pub(crate) struct Api {
     pub(crate) ledger: Ledger,
     pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) patches: Arc<dyn Patches>,
     pub(crate) admin_token: SecretString,
     /// Signs the events of GitHub's webhook.
     pub(crate) github_secret: Option<SecretString>,

@@ -52,7 +52,7 @@ impl SessionReader {
     /// While the database is away this gives nothing, and goes on from the same place later.
     pub(super) async fn read(&mut self, live: Live) -> Vec<Event> {
         let mut frames = Vec::new();
-        if !matches!(&live, Live::Delta(delta) if delta.after <= self.after) {
+        if !matches!(&live, Live::Delta(delta) | Live::Thought(delta) if delta.after <= self.after) {
             let lines = self.ledger.journal_lines(self.session, self.after, ENTRIES_PER_READ).await;
             let below = self.ledger.subagent_entries(self.session, &mut self.subagents, self.since).await;
             self.has_failed = lines.is_err() || below.is_err();
@@ -67,10 +67,10 @@ impl SessionReader {
             frames.extend(below.iter().map(|entry| frame("subagent", entry)));
         }
         // A delta is of no use once the whole reply has been sent.
-        if let Live::Delta(delta) = live
-            && delta.after == self.after
-        {
-            frames.push(frame("delta", &delta));
+        match live {
+            Live::Delta(delta) if delta.after == self.after => frames.push(frame("delta", &delta)),
+            Live::Thought(delta) if delta.after == self.after => frames.push(frame("thought", &delta)),
+            Live::Delta(_) | Live::Thought(_) | Live::Appended => {}
         }
         frames
     }

@@ -15,10 +15,12 @@ use super::{
     auth::Auth,
     extract::{Change, Idempotency, Nothing, Path, Query},
     problem::{Answered, ApiError, Created, Problems},
+    submissions::plain_text,
 };
 use crate::{
     domain::{
-        DEFAULT_AGENT, JournalLine, NewSession, Page, Power, Refusal, Session, SessionId, SessionQuery,
+        DEFAULT_AGENT, DiffQuery, JournalLine, NewSession, PATCH_HEADING, Page, Power, Refusal, Session,
+        SessionId, SessionQuery,
     },
     ledger::LedgerError,
     tool::ApprovalPolicy,
@@ -30,6 +32,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(get_session))
         .routes(routes!(close_session))
         .routes(routes!(export_session))
+        .routes(routes!(get_session_diff))
 }
 
 /// Starts a conversation with an agent.
@@ -107,4 +110,26 @@ async fn export_session(
         Ok::<_, LedgerError>(lines.last().map(|last| (page, (ledger, last.seq))))
     });
     Ok(([(CONTENT_TYPE, "application/jsonl")], Body::from_stream(pages)))
+}
+
+/// Downloads what has changed in a session's files, as a patch for `git apply`.
+///
+/// Its first line names the snapshot that it leads to. It is empty if nothing has changed.
+#[utoipa::path(
+    get, path = "/v1/sessions/{id}/diff", tag = "sessions", params(("id" = SessionId, Path), DiffQuery),
+    responses((status = 200, body = str), Problems),
+)]
+async fn get_session_diff(
+    State(api): State<Api>,
+    auth: Auth,
+    Path(id): Path<SessionId>,
+    Query(DiffQuery { since }): Query<DiffQuery>,
+) -> Result<impl IntoResponse, ApiError> {
+    let url = api.ledger.session(&auth.actor, id).await?.repo.map(|repo| repo.url);
+    let Some((base, head)) = api.ledger.session_files(id).await? else { return Ok(plain_text(Vec::new())) };
+    let mut patch = api.patches.patch(url.as_deref(), &base, since.as_deref(), &head).await?;
+    if !patch.is_empty() {
+        patch.splice(..0, format!("{PATCH_HEADING}{head}\n\n").into_bytes());
+    }
+    Ok(plain_text(patch))
 }

@@ -110,7 +110,7 @@ async fn lifecycle(
 
 /// Follows a session's transcript.
 ///
-/// Between entries come events without an id: `delta` holds a `Delta`, and `subagent` a `SubagentEntry`.
+/// Between entries come events without an id: `delta` and `thought` hold a `Delta`, and `subagent` a `SubagentEntry`.
 #[utoipa::path(
     get, path = "/v1/sessions/{id}/events", tag = "events", params(("id" = SessionId, Path), Start),
     responses((status = 200, body = TranscriptEntry, content_type = "text/event-stream"), Problems),

@@ -100,7 +100,7 @@ async fn get_evidence_content(
 }
 
 /// An agent wrote these bytes, so no browser may take them for a page.
-fn plain_text(bytes: Vec<u8>) -> impl IntoResponse {
+pub(super) fn plain_text(bytes: Vec<u8>) -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")],
         bytes,

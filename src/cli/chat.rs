@@ -135,7 +135,7 @@ async fn exchange(
         }
         match exchange.next().await? {
             Heard::Delta(delta) if screen.is_live() => screen.print(&progress.delta(&delta.text)),
-            Heard::Delta(_) => {}
+            Heard::Delta(_) | Heard::Thought(_) => {}
             Heard::Entry(entry) => screen.show(&entry, &progress.entry(&entry.said)),
             Heard::Subagent(entry) => screen.show(&entry, &progress.subagent(&entry)),
             Heard::End(turn) => {

@@ -2,6 +2,7 @@
 //!
 //! All that reaches the terminal goes through [`text::Text`], which lets no control character pass.
 
+mod acp;
 pub(crate) mod backup;
 pub(crate) mod bench;
 mod chat;
@@ -62,7 +63,7 @@ pub(crate) enum Command {
     Signal(signal::Arguments),
     /// Print a task's transcript and lifecycle in full
     Logs(logs::Arguments),
-    /// List, export and close sessions
+    /// List, export and close sessions, and get their changes
     #[command(subcommand)]
     Session(session::Command),
     /// Show and set projects and their contracts
@@ -93,6 +94,8 @@ pub(crate) enum Command {
     Claim(claim::Command),
     /// Serve MCP on standard input and output, for another coding agent
     Mcp,
+    /// Serve the Agent Client Protocol on standard input and output, for an editor
+    Acp(acp::Arguments),
     /// Issue, list and revoke API tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -132,6 +135,8 @@ pub(crate) async fn run(
     serve: &[OsString],
     screen: &Screen,
 ) -> Result<Exit> {
+    let address =
+        if matches!(command, Command::Mcp | Command::Claim(_)) { address.for_an_agent() } else { address };
     let client = &Client::new(address, screen::say_delayed)?;
     match command {
         Command::Run(arguments) => run::run(*arguments, serve, client, screen).await,
@@ -151,6 +156,7 @@ pub(crate) async fn run(
         Command::Execution(command) => execution::run(command, client, screen).await,
         Command::Claim(command) => claim::run(command, client, screen).await,
         Command::Mcp => mcp::run(client).await,
+        Command::Acp(arguments) => acp::run(arguments, serve, client, screen).await,
         Command::Logs(arguments) => logs::run(arguments, client, screen).await,
         Command::Notifier(command) => notifier::run(command, client, screen).await,
         Command::Token(command) => token::run(command, client, screen).await,

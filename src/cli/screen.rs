@@ -73,6 +73,15 @@ impl Screen {
         }
     }
 
+    /// Byte for byte, unless a terminal gets it.
+    pub(super) fn patch(&self, patch: &[u8]) {
+        if !self.json && !self.is_live() {
+            return write_out(patch);
+        }
+        let patch = String::from_utf8_lossy(patch);
+        self.show(&serde_json::json!({"patch": patch}), Text::new().block(0, Tone::Plain, &patch));
+    }
+
     pub(super) fn note(&self, text: &Text) {
         self.rest();
         write_err(text);
@@ -116,9 +125,9 @@ fn say_error(message: &str) {
 }
 
 /// Ends the program if nobody can read it. No command leaves anything half done by that.
-fn write_out(output: &str) {
+fn write_out(output: &(impl AsRef<[u8]> + ?Sized)) {
     let mut stdout = io::stdout().lock();
-    let exit = match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
+    let exit = match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
         Ok(()) => return,
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Exit::ClosedPipe,
         Err(error) => {

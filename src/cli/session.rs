@@ -25,6 +25,8 @@ pub(crate) enum Command {
     },
     /// Print the whole journal of a chat or of a task's session, as JSONL
     Export { id: SessionId },
+    /// Print what a session has changed in its files, as a patch for `git apply`
+    Diff { id: SessionId },
     /// Close a session to new messages
     Close { id: SessionId },
 }
@@ -54,6 +56,7 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
         Command::Export { id } => {
             String::from_utf8_lossy(&client.export_session(id).await?).lines().for_each(Screen::json_line)
         }
+        Command::Diff { id } => screen.patch(&client.session_diff(id, None).await?),
         Command::Close { id } => screen.show(
             &client.close_session(id).await?,
             &Text::of(Tone::Plain, format_args!("Closed session {id}.")),

@@ -7,11 +7,15 @@ use url::{Host, Url};
 
 use super::{ClientError, DataDir, Result};
 
+const TOKEN_VARIABLE: &str = "LONGHAUL_TOKEN";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Address {
     pub(crate) dir: DataDir,
     given_url: Option<Url>,
     given_token: Option<(&'static str, SecretString)>,
+    /// Where the token is if none is given.
+    token_file: PathBuf,
     /// Where the settings have a daemon listen.
     listen: Option<SocketAddr>,
 }
@@ -27,7 +31,7 @@ pub(super) struct Route {
 impl Address {
     /// The daemon of this folder, whatever the environment says.
     pub(crate) fn of_folder(dir: DataDir) -> Self {
-        Self { dir, given_url: None, given_token: None, listen: None }
+        Self { token_file: dir.admin_token(), dir, given_url: None, given_token: None, listen: None }
     }
 
     pub(crate) fn from_environment(dir: DataDir, listen: SocketAddr) -> Result<Self> {
@@ -46,12 +50,24 @@ impl Address {
                 && url.query().is_none()
         };
         let parse = |url: String| url.parse().ok().filter(is_plain).ok_or(ClientError::BadUrl);
-        let given_token = ["LONGHAUL_TOKEN", "LONGHAUL_ADMIN_TOKEN"]
+        let given_token = [TOKEN_VARIABLE, "LONGHAUL_ADMIN_TOKEN"]
             .into_iter()
             .find_map(|name| Some((name, read(name)?.into())));
         // Without a token there is nothing to say to a daemon that has not used this folder.
         let listen = Some(listen).filter(|listen| given_token.is_some() && listen.port() != 0);
-        Ok(Self { dir, given_url: read("LONGHAUL_URL").map(parse).transpose()?, given_token, listen })
+        Ok(Self {
+            token_file: dir.admin_token(),
+            dir,
+            given_url: read("LONGHAUL_URL").map(parse).transpose()?,
+            given_token,
+            listen,
+        })
+    }
+
+    /// For a command that an agent runs, which must not come by the admin token unasked.
+    pub(crate) fn for_an_agent(self) -> Self {
+        let given_token = self.given_token.filter(|(name, _)| *name == TOKEN_VARIABLE);
+        Self { token_file: self.dir.client_token(), given_token, ..self }
     }
 
     /// LONGHAUL_URL names the daemon, so it is somebody else's to start.
@@ -81,7 +97,7 @@ impl Address {
                 .or_else(|| self.listen.map(|listen| format!("http://{listen}")))
                 .ok_or_else(|| ClientError::NoDaemon(self.dir.0.clone()))?,
         };
-        let path = self.dir.admin_token();
+        let path = self.token_file.clone();
         let (token_origin, token) = match &self.given_token {
             Some((name, token)) => ((*name).to_owned(), Some(token.clone())),
             None if self.is_this_machine() => (path.display().to_string(), read(path).await?.map(Into::into)),

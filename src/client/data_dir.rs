@@ -31,6 +31,11 @@ impl DataDir {
         self.0.join("admin-token")
     }
 
+    /// Holds the token for an agent outside the daemon, which cannot approve.
+    pub(crate) fn client_token(&self) -> PathBuf {
+        self.0.join("client-token")
+    }
+
     /// Holds the address of the API that last started on this folder.
     pub(crate) fn url(&self) -> PathBuf {
         self.0.join("url")
@@ -44,6 +49,11 @@ impl DataDir {
     /// Locked by the command that is starting a daemon.
     pub(crate) fn start_lock(&self) -> PathBuf {
         self.0.join("start.lock")
+    }
+
+    /// For each editor's session, the snapshot that was last applied to its folder.
+    pub(crate) fn applied(&self) -> PathBuf {
+        self.0.join("applied")
     }
 
     pub(super) fn stop_pipe(&self) -> PathBuf {

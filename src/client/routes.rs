@@ -148,7 +148,7 @@ impl Client {
     }
 
     /// The entries after position `after`. Those of a type that this version does not know are `None`.
-    pub(super) async fn transcript(
+    pub(crate) async fn transcript(
         &self,
         session: SessionId,
         after: i32,

@@ -11,25 +11,26 @@ use super::{
     transport::{Frames, RETRY_DELAY},
 };
 use crate::domain::{
-    Delta, NewMessage, NewSession, Page, Session, SessionId, SessionQuery, SubagentEntry, TranscriptEntry,
-    Turn,
+    Delta, DiffQuery, ExecutionId, NewMessage, NewSession, Page, PageQuery, Session, SessionId, SessionQuery,
+    SubagentEntry, TranscriptEntry, Turn,
 };
 
 /// What comes of a message.
 pub(crate) enum Heard {
     Delta(Delta),
+    Thought(Delta),
     Entry(TranscriptEntry),
     Subagent(SubagentEntry),
     /// After one that has waits, more follows once they are answered.
     End(Box<Turn>),
 }
 
-/// One message, which is sent again under the same key whenever its stream has ended.
+/// One execution as it goes on. Its request is sent again whenever its stream has ended.
 pub(crate) struct Exchange<'a> {
     client: &'a Client,
     path: String,
-    message: NewMessage,
-    key: String,
+    /// What starts the execution, with its idempotency key. None for one that exists.
+    message: Option<(NewMessage, String)>,
     last_seq: i32,
     frames: Option<Frames>,
     /// Subagents' entries come again after a reconnect.
@@ -57,17 +58,29 @@ impl Client {
         self.fetch(Method::GET, &format!("/v1/sessions/{id}/export"), |request| request).await
     }
 
+    pub(crate) async fn session_diff(&self, id: SessionId, since: Option<String>) -> Result<Vec<u8>> {
+        let query = DiffQuery { since };
+        self.fetch(Method::GET, &format!("/v1/sessions/{id}/diff"), |request| request.query(&query)).await
+    }
+
+    /// The first `count` entries.
+    pub(crate) async fn opening(&self, id: SessionId, count: u16) -> Result<Page<TranscriptEntry>> {
+        self.get(&format!("/v1/sessions/{id}/transcript"), &PageQuery { limit: Some(count), cursor: None })
+            .await
+    }
+
     pub(crate) fn say(&self, session: SessionId, text: String) -> Exchange<'_> {
-        let (path, key) = (format!("/v1/sessions/{session}/messages"), Uuid::new_v4().to_string());
-        Exchange {
-            client: self,
-            path,
-            message: NewMessage { text, stream: true },
-            key,
-            last_seq: 0,
-            frames: None,
-            subagents_read: HashMap::new(),
-        }
+        let message = (NewMessage { text, stream: true }, Uuid::new_v4().to_string());
+        self.exchange(format!("/v1/sessions/{session}/messages"), Some(message), 0)
+    }
+
+    /// From the session's entry after `last_seq`, or with 0 from the execution's input.
+    pub(crate) fn follow_execution(&self, id: ExecutionId, last_seq: i32) -> Exchange<'_> {
+        self.exchange(format!("/v1/executions/{id}/events"), None, last_seq)
+    }
+
+    fn exchange(&self, path: String, message: Option<(NewMessage, String)>, last_seq: i32) -> Exchange<'_> {
+        Exchange { client: self, path, message, last_seq, frames: None, subagents_read: HashMap::new() }
     }
 }
 
@@ -75,17 +88,26 @@ impl Exchange<'_> {
     /// It outlasts a restart of the daemon.
     pub(crate) async fn next(&mut self) -> Result<Heard> {
         loop {
+            match self.try_next().await {
+                Err(error) if error.may_pass() => tokio::time::sleep(RETRY_DELAY).await,
+                heard => return heard,
+            }
+        }
+    }
+
+    /// After an error that may pass, it can be asked again.
+    pub(crate) async fn try_next(&mut self) -> Result<Heard> {
+        loop {
             let Some(frames) = &mut self.frames else {
                 let fill = |request: RequestBuilder| {
-                    request
-                        .header("Idempotency-Key", &self.key)
-                        .header("Last-Event-ID", self.last_seq)
-                        .json(&self.message)
+                    let request = request.header("Last-Event-ID", self.last_seq);
+                    match &self.message {
+                        Some((message, key)) => request.header("Idempotency-Key", key).json(message),
+                        None => request,
+                    }
                 };
-                match self.client.stream(Method::POST, &self.path, fill).await {
-                    Err(error) if error.may_pass() => tokio::time::sleep(RETRY_DELAY).await,
-                    frames => self.frames = Some(frames?),
-                }
+                let method = if self.message.is_some() { Method::POST } else { Method::GET };
+                self.frames = Some(self.client.stream(method, &self.path, fill).await?);
                 continue;
             };
             let Some(frame) = frames.next().await else {
@@ -95,6 +117,7 @@ impl Exchange<'_> {
             // What this version does not know is left out.
             let heard = match &*frame.event {
                 "delta" => serde_json::from_str(&frame.data).map(Heard::Delta).ok(),
+                "thought" => serde_json::from_str(&frame.data).map(Heard::Thought).ok(),
                 "subagent" => serde_json::from_str(&frame.data)
                     .ok()
                     .filter(|SubagentEntry { session_id, entry, .. }| {

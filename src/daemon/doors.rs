@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use axum::Router;
 
 use crate::{
-    api::{self, Api},
-    domain::{DEFAULT_AGENT, NewTask, Refusal},
+    api::{self, Api, Patches},
+    config::Settings,
+    domain::{Commit, DEFAULT_AGENT, NewTask, Refusal},
+    ledger::{Ledger, LedgerError},
     mcp,
     sandbox::{SandboxKind, SandboxSettings},
-    worker::{AgentSetup, External},
+    worker::{AgentSetup, External, Packs},
+    workspace::{Source, WorkspaceError, Workspaces},
 };
 
 pub(super) fn router(api: Api) -> Router {
@@ -35,4 +39,36 @@ pub(super) fn external_agent(model: Option<&str>) -> Result<Arc<AgentSetup>, Ref
         tools: Default::default(),
         allowance: Default::default(),
     }))
+}
+
+/// It shares the objects that this host's workers have, if there are any.
+pub(super) fn patches(settings: &Settings, ledger: &Ledger) -> Arc<dyn Patches> {
+    let workspaces = Workspaces::new(settings.data_dir().0.join("host/workspaces"));
+    Arc::new(Snapshots { workspaces, ledger: ledger.clone() })
+}
+
+struct Snapshots {
+    workspaces: Workspaces,
+    ledger: Ledger,
+}
+
+#[async_trait]
+impl Patches for Snapshots {
+    async fn patch(
+        &self,
+        url: Option<&str>,
+        base: &Commit,
+        since: Option<&str>,
+        head: &Commit,
+    ) -> Result<Vec<u8>, LedgerError> {
+        let source = Source { url: url.map(str::to_owned), base: base.clone() };
+        match self.workspaces.patch(&source, since, head, &Packs(&self.ledger)).await {
+            Ok(Some(patch)) => Ok(patch),
+            Ok(None) => Err(Refusal::invalid("since", "is not a snapshot of this session's files").into()),
+            Err(WorkspaceError::Refused(message)) => {
+                Err(Refusal::Conflict { code: "no_patch", message }.into())
+            }
+            Err(WorkspaceError::Failed(cause)) => Err(LedgerError::Unavailable(cause)),
+        }
+    }
 }

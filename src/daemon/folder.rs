@@ -1,4 +1,4 @@
-//! The data folder: its permissions, its admin token, and this host's part of it.
+//! The data folder: its permissions, its tokens, and this host's part of it.
 
 use std::{
     fs::{self, DirBuilder},
@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tempfile::NamedTempFile;
 
 use crate::{client::DataDir, config::Settings, ledger::generate_secret, worker::Host};
@@ -62,4 +62,11 @@ pub(super) fn admin_token(dir: &DataDir) -> Result<SecretString> {
         "{origin} must hold at least {MIN_TOKEN_CHARS} characters"
     );
     Ok(token.trim().into())
+}
+
+/// Only this user can read it.
+pub(super) fn write_client_token(dir: &DataDir, token: &SecretString) -> std::io::Result<()> {
+    let mut draft = NamedTempFile::new_in(&dir.0)?;
+    writeln!(draft, "{}", token.expose_secret())?;
+    Ok(draft.persist(dir.client_token()).map(drop)?)
 }

@@ -126,6 +126,7 @@ async fn run(
         let api = Api {
             ledger: ledger.clone(),
             catalog: roster,
+            patches: doors::patches(settings, ledger),
             database_trouble,
             admin_token,
             github_secret: forge::webhook_secret(settings),
@@ -135,6 +136,9 @@ async fn run(
         let router = if settings.role == DaemonRole::Worker {
             api::health_router(api)
         } else {
+            if let Err(error) = folder::write_client_token(&dir, &api::client_token(&api.admin_token)) {
+                tracing::warn!(%error, "cannot note the client's token; `mcp` and `claim` will need LONGHAUL_TOKEN");
+            }
             if let Err(error) = std::fs::write(dir.url(), &url) {
                 tracing::warn!(%error, "cannot note the API's address; commands will need LONGHAUL_URL");
             }

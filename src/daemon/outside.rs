@@ -39,19 +39,12 @@ pub(crate) fn check(agent: &AgentSettings) -> Result<(), String> {
         _ if agent.timeout.is_some_and(|timeout| timeout.is_zero()) => "`timeout` must be more than 0",
         Acp if agent.command.is_empty() => "runtime = \"acp\" needs a `command`, such as [\"hermes-acp\"]",
         Acp if agent.sandbox.kind == SandboxKind::Store => "an ACP agent cannot run in the `store` sandbox",
-        Acp if agent.ledger_tools == Some(true) && !shares_loopback(agent) => {
-            "`ledger_tools` needs the `local` sandbox with its network, or `host`"
-        }
         Http if !is_web || agent.secret.is_none() => {
             "runtime = \"http\" needs an http or https `url`, and a `secret`"
         }
         Builtin | Acp | Http | External => return Ok(()),
     }
     .to_owned())
-}
-
-fn shares_loopback(agent: &AgentSettings) -> bool {
-    agent.sandbox.network && agent.sandbox.kind != SandboxKind::Docker
 }
 
 pub(super) fn refuse_model(chosen: Option<&str>) -> Result<(), Refusal> {
@@ -81,7 +74,7 @@ pub(super) fn runtime(name: &str, agent: &AgentSettings) -> Result<Arc<dyn Runti
                 auth_method: agent.auth_method.clone(),
                 timeout,
                 grace: agent.grace.unwrap_or(GRACE),
-                has_tools: agent.ledger_tools.unwrap_or(shares_loopback(agent)),
+                has_tools: agent.ledger_tools.unwrap_or(true),
             };
             Acp::new(settings, oversight).map(|acp| Arc::new(acp) as _)
         }

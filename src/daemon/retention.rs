@@ -17,6 +17,8 @@ pub(crate) struct RetentionSettings {
     #[serde(with = "humantime_serde")]
     events: Option<Duration>,
     #[serde(with = "humantime_serde")]
+    claims: Option<Duration>,
+    #[serde(with = "humantime_serde")]
     idempotency_keys: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub(crate) interval: Duration,
@@ -28,6 +30,7 @@ impl Default for RetentionSettings {
             journals: None,
             snapshots: None,
             events: None,
+            claims: None,
             idempotency_keys: None,
             interval: Duration::from_hours(1),
         }
@@ -46,6 +49,9 @@ pub(super) async fn keep_removing(ledger: &Ledger, settings: &RetentionSettings)
         }
         if let Some(age) = settings.events {
             report("events", ledger.remove_events(age).await);
+        }
+        if let Some(age) = settings.claims {
+            report("claims", ledger.remove_claims(age).await);
         }
         if let Some(age) = settings.idempotency_keys {
             report("idempotency_keys", ledger.remove_idempotency_keys(age).await);

@@ -43,6 +43,14 @@ impl Reply {
         })
     }
 
+    pub(crate) fn thinking(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Thinking { text, .. } => Some(text.as_str()),
+            Part::Text { .. } | Part::Call(_) | Part::Opaque { .. } => None,
+        });
+        texts.collect()
+    }
+
     /// The text meant for the reader, without thinking.
     pub(crate) fn text(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match part {

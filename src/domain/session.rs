@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{ApprovalMode, Entry, Execution, Refusal, Repo, Risk, SessionId, Wait, field};
+use super::{
+    ApprovalMode, Entry, Execution, ExecutionId, Refusal, Repo, Risk, SessionId, TaskId, Wait, field,
+};
 
 const MAX_CONTEXT_BYTES: usize = 16 << 10;
 
@@ -94,6 +96,10 @@ pub(crate) struct Session {
     pub(crate) user: String,
     pub(crate) repo: Option<Repo>,
     pub(crate) options: SessionOptions,
+    /// Those that have not ended, in their order.
+    pub(crate) open_executions: Vec<ExecutionId>,
+    /// Its task, while that is unfinished.
+    pub(crate) task_id: Option<TaskId>,
     pub(crate) created_at: DateTime<Utc>,
     /// A closed session can be read, and takes no more messages.
     pub(crate) closed_at: Option<DateTime<Utc>>,
@@ -141,4 +147,15 @@ impl JournalLine {
     pub(crate) fn to_line(&self) -> String {
         serde_json::to_string(self).expect("entries have string keys") + "\n"
     }
+}
+
+/// How a session's patch begins. The snapshot that it leads to follows, on the same line.
+pub(crate) const PATCH_HEADING: &str = "Snapshot: ";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct DiffQuery {
+    /// The snapshot that an earlier patch named. By default the commit that the session began at.
+    pub(crate) since: Option<String>,
 }

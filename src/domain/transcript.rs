@@ -28,6 +28,9 @@ pub(crate) enum Said {
     Reply {
         model: String,
         text: String,
+        /// What the model showed of its reasoning.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        thinking: String,
         calls: Vec<Call>,
     },
     CallStarted {
@@ -108,6 +111,7 @@ impl From<Entry> for Said {
             Entry::Reply(reply) => Self::Reply {
                 model: format!("{}:{}", reply.origin.provider, reply.origin.model),
                 text: reply.text(),
+                thinking: reply.thinking(),
                 calls: reply
                     .calls()
                     .map(|call| Call {

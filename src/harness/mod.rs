@@ -169,6 +169,12 @@ impl Observer for Narrator<'_> {
         }
     }
 
+    fn thought(&self, text: &str) {
+        if !self.is_aside {
+            self.journal.show_thought(text);
+        }
+    }
+
     async fn setback(&self, text: String) {
         // Whatever stops this append also stops the reply's, which is where it is handled.
         let _ = self.journal.append(vec![Entry::Notice { text }]).await;

@@ -34,6 +34,7 @@ impl Ledger {
                 ))
                 .into());
             }
+            tx.refuse_claimant(actor, &task).await?;
             let gate = sqlx::query!(
                 "select id, status, commit from gates where submission_id = $1 and name = $2 order by attempt desc limit 1",
                 id.0,

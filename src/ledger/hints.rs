@@ -39,6 +39,7 @@ pub(crate) enum Topic {
 pub(crate) enum Live {
     Appended,
     Delta(Delta),
+    Thought(Delta),
 }
 
 /// A hint on its way between daemons.
@@ -150,6 +151,7 @@ impl Hints {
             (Note::Topic(new), queued)
                 if queued.iter().any(|old| matches!(old, Note::Topic(old) if *old == new)) => {}
             (Note::Session(session, Live::Delta(new)), [.., Note::Session(last, Live::Delta(old))])
+            | (Note::Session(session, Live::Thought(new)), [.., Note::Session(last, Live::Thought(old))])
                 if session == *last && old.after == new.after && old.text.len() < 1000 =>
             {
                 old.text += &new.text;

@@ -24,8 +24,13 @@ fn conflict(code: &'static str, message: impl Into<String>) -> LedgerError {
     Refusal::Conflict { code, message: message.into() }.into()
 }
 
+/// The claiming agent holds this token, and must not be able to approve its own work with it.
 fn may_claim(actor: &Actor) -> Result<(), Refusal> {
     match actor.role {
+        role if actor.may(Power::Judge) => Err(Refusal::Forbidden(format!(
+            "A token with the role {role} can approve work, so it may not claim any. Use the data folder's \
+             client-token, or one from `longhaul token create NAME --role agent`."
+        ))),
         Role::Agent | Role::Worker => Ok(()),
         _ => actor.require(Power::Steer, "claim a task"),
     }
@@ -68,17 +73,19 @@ impl Ledger {
         let query = OfferQuery { project: new.project.clone(), agent: new.agent.clone() };
         let (started, mut news) = (Instant::now(), self.hints.listen(Topic::Events));
         loop {
-            match self.task_claim(actor, id).await {
-                Err(LedgerError::Refused(Refusal::NotFound(_))) => {}
-                earlier => return earlier,
-            }
             // Read first, so that an offer which opens in between is not refused for its own reason.
             let named = match new.task_id {
                 Some(task) => Some(self.task(actor, task).await?),
                 None => None,
             };
-            for offer in self.offers(actor, &query, new.task_id).await? {
-                if self.take_offer(actor, id, offer.task_id, seconds).await? {
+            let offers = self.offers(actor, &query, new.task_id).await?;
+            // Read last, so that an offer which a twin of this request has taken is not missed.
+            match self.task_claim(actor, id).await {
+                Err(LedgerError::Refused(Refusal::NotFound(_))) => {}
+                earlier => return earlier,
+            }
+            for offer in offers {
+                if self.take_offer(caller, id, offer.task_id, seconds).await? {
                     return self.task_claim(actor, id).await;
                 }
             }
@@ -98,10 +105,11 @@ impl Ledger {
         }
     }
 
-    /// False if another was quicker.
-    async fn take_offer(&self, actor: &Actor, id: ClaimId, task: TaskId, seconds: i32) -> Result<bool> {
+    /// False if another was quicker, unless that was a twin of this request.
+    async fn take_offer(&self, caller: &Caller, id: ClaimId, task: TaskId, seconds: i32) -> Result<bool> {
+        let actor = &caller.actor;
         let mut tx = self.begin_as(actor).await?;
-        let mut task = tx.lock_task(task).await?;
+        let Some(mut task) = tx.lock_task_for(caller, task).await? else { return Ok(true) };
         let Some(execution) = task.execution_id else { return Ok(false) };
         tx.lock_session(task.session_id).await?;
         let reason = ReasonCode::Claimed.because(format!("Claimed by {}.", actor.name));
@@ -288,6 +296,23 @@ impl Ledger {
 }
 
 impl Tx<'_> {
+    /// Whoever has worked on a task under a claim does not vouch for it.
+    pub(super) async fn refuse_claimant(&mut self, actor: &Actor, task: &LockedTask) -> Result<()> {
+        let claim = sqlx::query!(
+            "select from claims c join executions e on e.id = c.execution_id where e.session_id = $1 and c.holder = $2 limit 1",
+            task.session_id.0,
+            actor.name,
+        );
+        match claim.fetch_optional(&mut *self.db).await? {
+            Some(_) => Err(Refusal::Forbidden(format!(
+                "{} has claimed this task, and so may not judge it.",
+                actor.name
+            ))
+            .into()),
+            None => Ok(()),
+        }
+    }
+
     /// Starts the claim's time again, and lets its holder hear the mail.
     async fn extend_claim(&mut self, id: ClaimId, execution: &LockedExecution) -> Result<()> {
         self.deliver_mail(execution.id, execution.session_id).await?;

@@ -15,7 +15,7 @@ const SESSIONS_AT_ONCE: i64 = 100;
 const WORKSPACES_AT_ONCE: usize = 50;
 const ROWS_AT_ONCE: i64 = 5000;
 
-fn refuse_removed(what: &str, at: Option<DateTime<Utc>>, wish: &str) -> Result<()> {
+pub(super) fn refuse_removed(what: &str, at: Option<DateTime<Utc>>, wish: &str) -> Result<()> {
     let Some(at) = at else { return Ok(()) };
     let message = format!("Retention removed this session's {what} on {}, so {wish}.", at.date_naive());
     Err(Refusal::Conflict { code: "removed", message }.into())
@@ -187,6 +187,32 @@ impl Ledger {
             removed += round.count.cast_unsigned();
             let Some(last) = round.last else { return Ok(removed) };
             after = last;
+        }
+    }
+
+    /// Those of tasks that ended that long ago, with their offers. A bundle that no worker took in is the only
+    /// copy of its work, so its claim stays.
+    pub(crate) async fn remove_claims(&self, age: Duration) -> Result<u64> {
+        let (since, mut removed) = (self.ago(age).await?, 0);
+        loop {
+            let round = sqlx::query_scalar!(
+                r#"with ended as (
+                       select t.id, t.session_id from offers o join tasks t on t.id = o.task_id
+                       where t.status in ('DONE', 'CANCELLED') and t.updated_at <= $1 and not exists (
+                           select from claims c join executions e on e.id = c.execution_id
+                           where e.session_id = t.session_id and c.bundle is not null)
+                       limit $2 for update of o skip locked
+                   ), claimed as (
+                       delete from claims where execution_id in (select e.id from executions e join ended using (session_id))
+                   ), offered as (delete from offers where task_id in (select id from ended) returning task_id)
+                   select count(*) as "count!" from offered"#,
+                since,
+                ROWS_AT_ONCE,
+            );
+            match round.fetch_one(&self.pool).await? {
+                0 => return Ok(removed),
+                count => removed += count.cast_unsigned(),
+            }
         }
     }
 

@@ -3,10 +3,10 @@
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Caller, Ledger, Result, tx::Tx};
+use super::{Caller, Ledger, Result, retention::refuse_removed, tx::Tx};
 use crate::domain::{
-    Actor, DEFAULT_AGENT, NewSession, Page, Power, ProjectId, Refusal, Repo, Scope, Session, SessionId,
-    SessionOptions, SessionQuery, SubagentRole, Window, WorkspaceId, field,
+    Actor, Commit, DEFAULT_AGENT, ExecutionId, NewSession, Page, Power, ProjectId, Refusal, Repo, Scope,
+    Session, SessionId, SessionOptions, SessionQuery, SubagentRole, TaskId, Window, WorkspaceId, field,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -153,11 +153,25 @@ impl Ledger {
         let session = sqlx::query_as!(
             Session,
             r#"select s.id, p.name as project, agent, model, user_name as user, s.repo, coalesce(options, '{}') as "options!: SessionOptions",
-                      s.created_at, closed_at
+                      s.created_at, closed_at,
+                      array(select id from executions where session_id = s.id and ended_at is null order by created_at)
+                          as "open_executions!: Vec<ExecutionId>",
+                      (select id from tasks where session_id = s.id and status not in ('DONE', 'CANCELLED')) as "task_id: TaskId"
                from sessions s join projects p on p.id = s.project_id where s.id = $1"#,
             id.0,
         );
         Ok(session.fetch_one(&self.pool).await?)
+    }
+
+    /// The base of the session's files and their last snapshot. None if it has never had any.
+    pub(crate) async fn session_files(&self, id: SessionId) -> Result<Option<(Commit, Commit)>> {
+        let files = sqlx::query!(
+            "select base, head, removed_at from workspaces where id = (select workspace_id from sessions where id = $1)",
+            id.0,
+        );
+        let Some(files) = files.fetch_optional(&self.pool).await? else { return Ok(None) };
+        refuse_removed("snapshots", files.removed_at, "its changes cannot be shown")?;
+        Ok(Some((files.base, files.head)))
     }
 
     /// One user's, without those of tasks and subagents. Newest first.
@@ -169,7 +183,10 @@ impl Ledger {
         let sessions = sqlx::query_as!(
             Session,
             r#"select s.id, p.name as project, agent, model, user_name as user, s.repo, coalesce(options, '{}') as "options!: SessionOptions",
-                      s.created_at, closed_at
+                      s.created_at, closed_at,
+                      array(select id from executions where session_id = s.id and ended_at is null order by created_at)
+                          as "open_executions!: Vec<ExecutionId>",
+                      (select id from tasks where session_id = s.id and status not in ('DONE', 'CANCELLED')) as "task_id: TaskId"
                from projects p join sessions s on s.project_id = p.id
                where p.id = coalesce($1, p.id) and p.name = coalesce($2, p.name) and user_name = $3 and subagent is null
                  and not exists (select from tasks where session_id = s.id) and (s.created_at, s.id) < ($4, $5)

@@ -70,6 +70,9 @@ pub(crate) trait Observer: Send + Sync {
     /// More of the reply's text has arrived.
     fn delta(&self, text: &str);
 
+    /// More of the thinking before it has arrived.
+    fn thought(&self, _text: &str) {}
+
     /// An attempt failed and another follows; text heard so far is void. `message` is a sentence
     /// for people that names the model, the error and what happens next.
     async fn setback(&self, message: String);

@@ -82,6 +82,7 @@ impl Remote {
             let event = timeout(idle, next_event(&mut stream)).await;
             match event.map_err(|_| late("made no progress for", idle))?.map_err(classify)? {
                 Some(StreamEvent::Text { text, .. }) => observer.delta(&text),
+                Some(StreamEvent::Reasoning { text, .. }) => observer.thought(&text),
                 Some(_) => {}
                 None => break,
             }

@@ -122,6 +122,9 @@ pub(crate) trait Journal: Send + Sync {
     /// Shows readers a piece of the reply that is being written. It is not stored.
     fn show(&self, text: &str);
 
+    /// The same for the thinking before it.
+    fn show_thought(&self, _text: &str) {}
+
     /// Tells the watchdog, if there is one, that the runtime is waiting under a limit of its own.
     fn show_life(&self) {}
 

@@ -91,6 +91,11 @@ pub(super) fn wrapper(
     Ok(view.arguments)
 }
 
+/// Adds read-only mounts of the daemon's own to a [`wrapper`].
+pub(super) fn also_show(wrapper: &mut Vec<PathBuf>, mounts: [(PathBuf, &str); 2]) {
+    wrapper.splice(1..1, mounts.into_iter().flat_map(|(path, at)| ["--ro-bind".into(), path, at.into()]));
+}
+
 struct View {
     arguments: Vec<PathBuf>,
     mounts: Vec<Mount>,

@@ -29,7 +29,7 @@ use super::{
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// For processes that are already dying.
 const SETTLE: Duration = Duration::from_millis(2);
-/// A scratch folder of this age was left by a crash.
+/// A scratch folder of this age was left by a crash, unless it is locked.
 const SCRATCH_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// This host's command records. It keeps nothing in memory, so any number of daemons may share the folder.
@@ -230,7 +230,8 @@ fn list(dir: &Path) -> io::Result<Vec<CommandRecord>> {
         if name.starts_with(SCRATCH_PREFIX) {
             let age =
                 entry.metadata().and_then(|found| found.modified()).ok().and_then(|at| at.elapsed().ok());
-            if age > Some(SCRATCH_LIFETIME) {
+            let is_free = || File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok());
+            if age > Some(SCRATCH_LIFETIME) && is_free() {
                 // Another daemon may be at it too, and the next listing tries again.
                 let _ = fs::remove_dir_all(entry.path());
             }

@@ -1,5 +1,6 @@
 //! The files and processes that an agent or a check may touch.
 
+mod backchannel;
 mod bubblewrap;
 mod commands;
 mod docker;
@@ -8,6 +9,7 @@ mod files;
 #[cfg(test)]
 pub(crate) mod fixture;
 mod home;
+mod kit;
 mod launch;
 mod open;
 mod output;
@@ -29,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub(crate) use self::{
+    backchannel::{Backchannel, run_dial},
     bubblewrap::tool_folders,
     commands::{CommandRecord, Commands},
     docker::{Container, Containers, run_contained},
@@ -67,6 +70,9 @@ pub(crate) trait Sandbox: Send + Sync {
     /// Starts a program that is talked to over its standard streams, from the workspace's root. Unlike a
     /// command it has no record: it ends with its [`Pipes`], and with the daemon.
     async fn connect(&self, program: Program) -> Result<Pipes, SandboxError>;
+
+    /// The same, for a program that may call the daemon, also with the network off.
+    async fn connect_with_backchannel(&self, program: Program) -> Result<(Pipes, Backchannel), SandboxError>;
 
     /// Ends a command and all that it started, and returns when they are gone.
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError>;

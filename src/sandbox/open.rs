@@ -1,17 +1,20 @@
 //! Opens a sandbox of any kind. All kinds share their files and records, and differ in how a command starts.
 
-use std::{fs, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashSet, fs, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::{
-    Command, CommandEnd, CommandId, CommandState, Commands, Containers, Found, MatchingLine, Pipes, Program,
-    Sandbox, SandboxError, SandboxKind, SandboxSettings, Search, Selection, blocking, bubblewrap,
+    Backchannel, Command, CommandEnd, CommandId, CommandState, Commands, Containers, Found, MatchingLine,
+    Pipes, Program, Sandbox, SandboxError, SandboxKind, SandboxSettings, Search, Selection,
+    backchannel::SOCKET,
+    blocking, bubblewrap,
     commands::absolute,
     docker::Reserved,
     environment::Environment,
     files::Files,
+    kit::{self, KIT, Kit},
     launch,
     record::{self, Origin},
     shim::Launch,
@@ -147,6 +150,53 @@ impl Opened {
         containers.reserve(commands, settings, place, hidden.clone()).await.map(Some)
     }
 
+    async fn start_program(
+        &self,
+        program: Program,
+        backchannel: Option<&mut Backchannel>,
+    ) -> Result<Pipes, SandboxError> {
+        let idle = Command {
+            id: CommandId(Uuid::nil()),
+            script: String::new(),
+            timeout: Duration::MAX,
+            background: false,
+        };
+        let Launch { mut wrapper, shell, mut variables, .. } = self.launch(idle).await?;
+        variables.extend(program.variables);
+        if let Some(container) = self.container().await? {
+            let socket = backchannel.map(|backchannel| {
+                backchannel.dial_with(container.kit(), KIT, SOCKET);
+                backchannel.socket()
+            });
+            return container.connect(Program { words: program.words, variables }, socket.as_deref()).await;
+        }
+        if let Some(backchannel) = backchannel {
+            let (kit, socket) = (self.kit().await?, backchannel.socket());
+            if self.settings.kind == SandboxKind::Local {
+                backchannel.dial_with(&kit, KIT, SOCKET);
+                bubblewrap::also_show(&mut wrapper, [(kit.path, KIT), (socket, SOCKET)]);
+            } else {
+                backchannel.dial_with(&kit, &kit.path.to_string_lossy(), &socket.to_string_lossy());
+            }
+        }
+        let mut words = wrapper.iter().chain([&shell]);
+        let mut command = tokio::process::Command::new(words.next().unwrap_or(&shell));
+        command.args(words).args(EXEC).args(&program.words);
+        command.env_clear().envs(variables).current_dir(&self.place.files);
+        Pipes::of(&mut command).map_err(SandboxError::io("cannot start a program"))
+    }
+
+    /// For the kinds that have no container. It is kept beside the records.
+    async fn kit(&self) -> Result<Kit, SandboxError> {
+        let Commands { dir, shim } = self.host.commands.clone();
+        blocking(move || {
+            let dir = dir.parent().unwrap_or(&dir);
+            let kit = kit::sweep(dir, &shim, &HashSet::new()).and_then(|()| Kit::of(dir, &shim));
+            kit.map_err(SandboxError::io("cannot copy this program for a sandbox"))
+        })
+        .await
+    }
+
     async fn run_trial(&self) -> Result<CommandState, SandboxError> {
         let container = self.container().await?;
         let (id, script) = (CommandId(Uuid::new_v4()), "echo ok > probe && cat probe".to_owned());
@@ -218,22 +268,15 @@ impl Sandbox for Opened {
     }
 
     async fn connect(&self, program: Program) -> Result<Pipes, SandboxError> {
-        let idle = Command {
-            id: CommandId(Uuid::nil()),
-            script: String::new(),
-            timeout: Duration::MAX,
-            background: false,
-        };
-        let Launch { wrapper, shell, mut variables, .. } = self.launch(idle).await?;
-        variables.extend(program.variables);
-        if let Some(container) = self.container().await? {
-            return container.connect(Program { words: program.words, variables }).await;
-        }
-        let mut words = wrapper.iter().chain([&shell]);
-        let mut command = tokio::process::Command::new(words.next().unwrap_or(&shell));
-        command.args(words).args(EXEC).args(&program.words);
-        command.env_clear().envs(variables).current_dir(&self.place.files);
-        Pipes::of(&mut command).map_err(SandboxError::io("cannot start a program"))
+        self.start_program(program, None).await
+    }
+
+    async fn connect_with_backchannel(&self, program: Program) -> Result<(Pipes, Backchannel), SandboxError> {
+        let records = self.host.commands.dir.clone();
+        let listen =
+            move || Backchannel::listen(&records).map_err(SandboxError::io("cannot listen for a program"));
+        let mut backchannel = blocking(listen).await?;
+        Ok((self.start_program(program, Some(&mut backchannel)).await?, backchannel))
     }
 
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {

@@ -264,6 +264,12 @@ impl Journal for LeasedJournal {
         *self.last_sign_of_life.lock() = Instant::now();
     }
 
+    fn show_thought(&self, text: &str) {
+        self.show_life();
+        let thought = || Live::Thought(Delta { after: self.last_seq.load(Relaxed), text: text.to_owned() });
+        self.ledger.hints().publish(self.lease.session, thought);
+    }
+
     fn show(&self, text: &str) {
         self.show_life();
         let delta = || Live::Delta(Delta { after: self.last_seq.load(Relaxed), text: text.to_owned() });

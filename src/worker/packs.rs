@@ -10,7 +10,7 @@ use crate::{
     workspace::{Pack, PackSource, WorkspaceError},
 };
 
-pub(super) struct Packs<'a>(pub(super) &'a Ledger);
+pub(crate) struct Packs<'a>(pub(crate) &'a Ledger);
 
 #[async_trait]
 impl PackSource for Packs<'_> {

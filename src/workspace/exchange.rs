@@ -3,14 +3,46 @@
 use memchr::memmem;
 
 use super::{
-    PackSource, Result, WorkspaceError, Workspaces, history,
+    PackSource, Result, Source, WorkspaceError, Workspaces,
+    attributes::as_committed,
+    history,
     remote::Remote,
     resolve,
     store::{Attributes, EMPTY_COMMIT},
 };
 use crate::domain::{Commit, Repo};
 
+const MAX_PATCH_BYTES: u64 = 64 << 20;
+
 impl Workspaces {
+    /// What leads to the snapshot `head` from the base or from `since`, as `git apply` takes it.
+    /// None if `since` is no earlier state of these files.
+    pub(crate) async fn patch(
+        &self,
+        source: &Source,
+        since: Option<&str>,
+        head: &Commit,
+        packs: &dyn PackSource,
+    ) -> Result<Option<Vec<u8>>> {
+        let store = self.store(source.url.as_deref()).await?;
+        store.supply_both(&source.base, head, packs).await?;
+        let dir = store.temp_git_dir(Attributes::Ignored).await?;
+        let from = since.map_or(source.base.clone(), |since| Commit(since.to_owned()));
+        if from != source.base {
+            let snapshots = dir.git(["rev-list", &head.0, &format!("^{}", source.base)]).line().await?;
+            if !snapshots.lines().any(|snapshot| snapshot == from.0) {
+                return Ok(None);
+            }
+        }
+        let (from, to) = (as_committed(&store, &from).await?, as_committed(&store, head).await?);
+        let compare = dir.git(["diff-tree", "-r", "-M", "--binary", &from, &to]);
+        let patch = compare.output_limit(MAX_PATCH_BYTES).expect(&[0]).await?;
+        if patch.truncated {
+            return Err(WorkspaceError::Refused(format!("The patch has over {MAX_PATCH_BYTES} bytes.")));
+        }
+        Ok(Some(patch.stdout))
+    }
+
     /// A bundle of what the repository lacks of `commit`, which this host has. None if it lacks nothing.
     pub(crate) async fn bundle(&self, repo: Option<&Repo>, commit: &Commit) -> Result<Option<Vec<u8>>> {
         let store = self.store(repo.map(|repo| &*repo.url)).await?;

@@ -1,6 +1,6 @@
 """The official MCP client, driven by lines: `[tool, arguments]` in, the result out.
 
-Usage: client.py MODE [PROGRAM]. With PROGRAM it talks over stdio, and otherwise over HTTP.
+Usage: client.py MODE stdio|http
 """
 
 import asyncio
@@ -15,8 +15,10 @@ from mcp.client.streamable_http import streamable_http_client
 
 
 def transport() -> Any:
-    if program := sys.argv[2:]:
-        return StdioServerParameters(command=program[0], args=["mcp"], env=dict(os.environ))
+    if sys.argv[2] == "stdio":
+        return StdioServerParameters(
+            command=os.environ["LONGHAUL"], args=["mcp"], env=dict(os.environ)
+        )
     headers = {"Authorization": f"Bearer {os.environ['LONGHAUL_TOKEN']}"}
     http = httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60)
     return streamable_http_client(f"{os.environ['LONGHAUL_URL']}/mcp", http_client=http)
@@ -25,11 +27,15 @@ def transport() -> Any:
 async def main() -> None:
     async with Client(transport(), mode=sys.argv[1]) as client:
         tools = [tool.name for tool in (await client.list_tools()).tools]
-        print(json.dumps({"version": client.protocol_version, "tools": tools}), flush=True)
+        print(
+            json.dumps({"version": client.protocol_version, "tools": tools}), flush=True
+        )
         while line := await asyncio.to_thread(sys.stdin.readline):
             try:
                 result = await client.call_tool(*json.loads(line))
-                answer = result.structured_content or {"failure": result.model_dump()["content"][0]["text"]}
+                answer = result.structured_content or {
+                    "failure": result.model_dump()["content"][0]["text"]
+                }
             except MCPError as error:
                 answer = {"code": error.code}
             print(json.dumps(answer), flush=True)

@@ -155,10 +155,10 @@ async fn l7_the_tool_server_has_no_verb_that_approves_and_its_token_opens_nothin
     let (stage, world) = Stage::new("").await;
     let daemon = world.daemon().await;
     let task = file(&daemon).await;
-    let agent = stage.prompted(Replays).await;
-    let (tools, list) = (agent.tools(), json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}));
+    let mut agent = stage.prompted(Replays).await;
+    let token = agent.token();
 
-    let listed = tools.post("/mcp", list.clone()).await.ok();
+    let listed = agent.ask_tools(&token, "tools/list", json!({})).await.unwrap();
     let names: Vec<_> =
         listed["result"]["tools"].as_array().unwrap().iter().map(|tool| text(&tool["name"])).collect();
     assert_eq!(
@@ -170,22 +170,20 @@ async fn l7_the_tool_server_has_no_verb_that_approves_and_its_token_opens_nothin
         agent.call("harness_task_manage", json!({"action": "complete"})).await["result"]["isError"],
         true
     );
-    assert_eq!(tools.with_token(ADMIN_TOKEN).post("/mcp", list.clone()).await.status, 401);
-    let token =
-        text(&agent.opened["params"]["mcpServers"][0]["headers"][0]["value"])["Bearer ".len()..].to_owned();
+    assert_eq!(agent.ask_tools(ADMIN_TOKEN, "tools/list", json!({})).await, None);
     assert_eq!(daemon.api.with_token(&token).get("/v1/tasks").await.status, 401);
 
     agent.call("harness_wait", json!({"question": "Which colour?"})).await;
     agent.obey_cancel().await;
     daemon.api.answer(&daemon.api.open_waits(&task, 1).await[0], json!({"value": "Blue"})).await.ok();
 
-    let agent = stage.prompted(Refuses).await;
+    let mut agent = stage.prompted(Refuses).await;
     assert!(
         agent.prompt.contains("no longer remember") && agent.prompt.ends_with("A person answered: Blue"),
         "{}",
         agent.prompt
     );
-    assert_eq!(agent.tools().with_token(&token).post("/mcp", list).await.status, 401);
+    assert_eq!(agent.ask_tools(&token, "tools/list", json!({})).await, None);
     agent.finish("Blue it is.").await;
     daemon.api.task_reaches(&task, "DONE").await;
 }

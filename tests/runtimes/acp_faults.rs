@@ -64,7 +64,7 @@ async fn a_crash_garbage_and_a_hang_are_each_named_and_the_third_blocks_the_task
 
 #[tokio::test]
 async fn an_agent_that_is_not_signed_in_blocks_its_task_at_once_and_its_ways_are_listed() {
-    let (stage, world) = Stage::new("").await;
+    let (stage, world) = Stage::new("ledger_tools = false").await;
     let daemon = world.daemon().await;
     let task = file(&daemon).await;
 
@@ -76,8 +76,6 @@ async fn an_agent_that_is_not_signed_in_blocks_its_task_at_once_and_its_ways_are
             json!({"protocolVersion": 1, "authMethods": [{"id": "api-key", "name": "Key"}]}),
         )
         .await;
-    let with_tools = agent.receive().await.unwrap();
-    agent.fail(&with_tools["id"], -32602, "No HTTP servers").await;
     let new = agent.receive().await.unwrap();
     agent.fail(&new["id"], -32000, "Authentication required").await;
     agent.send("!exit").await;
@@ -86,5 +84,39 @@ async fn an_agent_that_is_not_signed_in_blocks_its_task_at_once_and_its_ways_are
     assert_eq!(
         daemon.api.task_reaches(&task, "BLOCKED").await["reason"]["message"],
         "The agent is not signed in: Authentication required. Give it its key in `env`, or set `auth_method` to one of [\"api-key\"]."
+    );
+}
+
+#[tokio::test]
+async fn what_is_unknown_is_declined_and_an_endless_line_a_misfit_and_another_version_are_named() {
+    let (stage, world) = Stage::new("").await;
+    let daemon = world.daemon().await;
+    let task = file(&daemon).await;
+
+    let mut agent = stage.prompted(Replays).await;
+    let params =
+        json!({"sessionId": "s1", "update": {"sessionUpdate": "of_the_future"}, "path": "/etc/passwd"});
+    agent.send(json!({"jsonrpc": "2.0", "method": "session/update", "params": params})).await;
+    agent.answer(&json!("never asked"), json!({})).await;
+    for (method, code) in [("fs/read_text_file", -32601), ("session/request_permission", -32602)] {
+        agent.send(json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params})).await;
+        assert_eq!(agent.receive().await.unwrap()["error"]["code"], code);
+    }
+    agent.send("!cat /dev/zero").await;
+    stage.prompted(Replays).await.stop("bored").await;
+    let mut agent = stage.started().await;
+    let hello = agent.receive().await.unwrap();
+    agent.answer(&hello["id"], json!({"protocolVersion": 2})).await;
+    agent.send("!exit").await;
+
+    assert_eq!(
+        daemon.api.task_reaches(&task, "BLOCKED").await["reason"]["message"],
+        "The agent speaks ACP version 2, and longhaul speaks 1."
+    );
+    let story = story(&daemon, &task).await;
+    assert_eq!(story[1], "notice: The agent outside wrote a line of over 16777216 bytes.");
+    assert!(
+        story[2].contains("to session/prompt that does not fit: stopReason: unknown variant `bored`"),
+        "{story:?}"
     );
 }

@@ -57,7 +57,7 @@ fn configure(world: &World, url: &str, more: &str) {
 }
 
 #[tokio::test]
-async fn a_service_gets_its_state_and_results_back_and_the_same_key_after_a_crash() {
+async fn l7_a_service_cannot_approve_and_gets_its_state_and_results_back_and_the_same_key_after_a_crash() {
     let (mut service, world) = Service::new("approval = { mode = 'risk', tools = ['shell'] }").await;
     let (mut daemon, repo) = (world.daemon().await, world.repo(&[("README", "x")]));
     let task = daemon.api.file(json!({"goal": "Work", "agent": "outside", "repo": repo.json()})).await;
@@ -97,6 +97,29 @@ async fn a_service_gets_its_state_and_results_back_and_the_same_key_after_a_cras
         (repo.delivered(&task, "made"), &task["usage"]["input_tokens"]),
         ("hi\n".to_owned(), &json!(7))
     );
+}
+
+#[tokio::test]
+async fn each_slice_is_one_request_with_a_key_of_its_own() {
+    let (mut service, world) = Service::new("").await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let execution = api
+        .post("/v1/executions", json!({"input": "Work", "agent": "outside", "auto_resume": false}))
+        .await
+        .ok();
+    let (slices, mut keys) =
+        (format!("/v1/executions/{}/slices", id(&execution)), std::collections::HashSet::new());
+
+    for (said, outcome) in
+        [("continue", "CONTINUATION_REQUIRED"), ("continue", "CONTINUATION_REQUIRED"), ("done", "DONE")]
+    {
+        let serve = async {
+            let asked = service.asked().await;
+            assert!(keys.insert(asked.headers["idempotency-key"].clone()));
+            asked.answer(200, json!({"outcome": said}));
+        };
+        assert_eq!(tokio::join!(api.post(&slices, json!({})), serve).0.ok()["outcome"], outcome);
+    }
 }
 
 #[tokio::test]

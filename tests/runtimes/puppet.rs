@@ -61,7 +61,7 @@ impl Stage {
             let request = agent.receive().await.unwrap();
             let result = match (text(&request["method"]), memory) {
                 ("initialize", _) => {
-                    json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true, "mcpCapabilities": {"http": true}}})
+                    json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}})
                 }
                 ("session/new", _) => json!({"sessionId": "s1"}),
                 ("session/load", Memory::Replays) => {
@@ -149,19 +149,30 @@ impl Puppet {
         heard["method"].as_str().unwrap_or_else(|| text(&heard["result"]["outcome"]["optionId"])).to_owned()
     }
 
-    /// The tool server, with the token that this agent was given.
-    pub fn tools(&self) -> Api {
-        let server = &self.opened["params"]["mcpServers"][0];
-        let token = text(&server["headers"][0]["value"]).trim_start_matches("Bearer ");
-        Api::new(text(&server["url"]).trim_end_matches("/mcp"), token)
+    pub fn token(&self) -> String {
+        text(&self.opened["params"]["mcpServers"][0]["env"][0]["value"]).to_owned()
     }
 
-    pub async fn call(&self, tool: &str, arguments: Value) -> Value {
-        let params = json!({"name": tool, "arguments": arguments});
-        self.tools()
-            .post("/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
+    /// Starts the tool server that this agent was told of, and sends it one request. None if it hangs up.
+    pub async fn ask_tools(&mut self, token: &str, method: &str, params: Value) -> Option<Value> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (server, port) = (&self.opened["params"]["mcpServers"][0], listener.local_addr().unwrap().port());
+        let words = [&server["command"]].into_iter().chain(server["args"].as_array().unwrap()).map(text);
+        let (words, variable) = (shlex::try_join(words).unwrap(), text(&server["env"][0]["name"]));
+        self.send(format!("!{variable}={token} {words} <>/dev/tcp/127.0.0.1/{port} >&0 3>&- &")).await;
+        let mut tools = Stage(listener).started().await;
+        let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "puppet", "version": "1"}});
+        tools.send(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client})).await;
+        tools.receive().await?;
+        tools.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+        tools.send(json!({"jsonrpc": "2.0", "id": 2, "method": method, "params": params})).await;
+        tools.receive().await
+    }
+
+    pub async fn call(&mut self, tool: &str, arguments: Value) -> Value {
+        self.ask_tools(&self.token(), "tools/call", json!({"name": tool, "arguments": arguments}))
             .await
-            .ok()
+            .unwrap()
     }
 
     /// Answers the prompt, and exits.

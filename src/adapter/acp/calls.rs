@@ -1,5 +1,6 @@
 //! The calls of the agent's own tools, in the words that policies and the journal use.
 
+use agent_client_protocol::v1::schema::{self, ContentBlock, ToolCallContent, ToolCallStatus, ToolKind};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -13,9 +14,7 @@ const SHOWN_ARGUMENTS_BYTES: usize = 2000;
 
 /// All that the agent has said of one call.
 pub(super) struct Reported {
-    pub(super) id: String,
-    /// Those of ACP's `ToolCall`. An update replaces the ones that it has.
-    fields: Map<String, Value>,
+    pub(super) told: schema::ToolCall,
     pub(super) standing: Standing,
 }
 
@@ -30,17 +29,8 @@ pub(super) enum Standing {
 }
 
 impl Reported {
-    pub(super) fn new(id: &str) -> Self {
-        Self { id: id.to_owned(), fields: Map::new(), standing: Standing::Unrecorded }
-    }
-
-    pub(super) fn update(&mut self, update: &Value) {
-        let given = update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        self.fields.extend(given.map(|(name, value)| (name.clone(), value.clone())));
-    }
-
-    pub(super) fn field(&self, name: &str) -> &Value {
-        self.fields.get(name).unwrap_or(&Value::Null)
+    pub(super) fn new(told: schema::ToolCall) -> Self {
+        Self { told, standing: Standing::Unrecorded }
     }
 
     pub(super) fn is_pending(&self) -> bool {
@@ -49,14 +39,13 @@ impl Reported {
 
     /// Whether it only tells of a call to the tool server, which records that itself.
     pub(super) fn is_echo(&self) -> bool {
-        let is_plain = matches!(self.field("kind").as_str(), None | Some("other"));
-        let title = self.field("title").as_str().unwrap_or_default();
-        is_plain && title.contains("longhaul") && title.contains(super::LEDGER_TOOLS)
+        let schema::ToolCall { kind, title, .. } = &self.told;
+        *kind == ToolKind::Other && title.contains("longhaul") && title.contains(super::LEDGER_TOOLS)
     }
 
     /// It is named after the built-in tool of its kind, so that one policy serves every runtime.
     pub(super) fn call(&self) -> (ToolCall, Risk) {
-        let (title, input) = (self.field("title"), self.field("rawInput"));
+        let (title, input) = (json!(self.told.title), self.told.raw_input.as_ref().unwrap_or(&Value::Null));
         let mut arguments = input.as_object().cloned().unwrap_or_default();
         let command = match &input["command"] {
             Value::Array(words) => {
@@ -65,18 +54,18 @@ impl Reported {
             }
             command => command.as_str().map(str::to_owned),
         };
-        let (name, risk) = match (self.field("kind").as_str().unwrap_or_default(), command) {
-            ("execute", Some(command)) => {
+        let (name, risk) = match (self.told.kind, command) {
+            (ToolKind::Execute, Some(command)) => {
                 let risk = command_risk(&command);
                 arguments.insert("command".to_owned(), command.into());
                 ("shell", risk)
             }
             // Nothing shows what it runs.
-            ("execute", None) => ("run_code", Risk::Destructive),
-            ("edit" | "move", _) => (EDIT_FILE, Risk::Low),
-            ("delete", _) => (EDIT_FILE, Risk::Destructive),
-            ("read", _) => ("read_file", Risk::Low),
-            ("search", _) => ("grep", Risk::Low),
+            (ToolKind::Execute, None) => ("run_code", Risk::Destructive),
+            (ToolKind::Edit | ToolKind::Move, _) => (EDIT_FILE, Risk::Low),
+            (ToolKind::Delete, _) => (EDIT_FILE, Risk::Destructive),
+            (ToolKind::Read, _) => ("read_file", Risk::Low),
+            (ToolKind::Search, _) => ("grep", Risk::Low),
             _ => {
                 arguments =
                     Map::from_iter([("title".into(), title.clone()), ("input".into(), input.clone())]);
@@ -85,8 +74,8 @@ impl Reported {
         };
         if arguments.is_empty() {
             // An approver must see what is asked for, and an approval must not fit another call.
-            let content = self.field("content").as_array().into_iter().flatten();
-            let diffs: Vec<_> = content.filter(|item| item["type"] == "diff").cloned().collect();
+            let diffs: Vec<_> =
+                self.told.content.iter().filter(|item| matches!(item, ToolCallContent::Diff(_))).collect();
             arguments.insert("title".to_owned(), title.clone());
             arguments.extend((!input.is_null()).then(|| ("input".to_owned(), input.clone())));
             arguments.extend((!diffs.is_empty()).then(|| ("diffs".to_owned(), json!(diffs))));
@@ -96,15 +85,23 @@ impl Reported {
 
     /// What it gave and whether it failed, once it has ended.
     pub(super) fn result(&self) -> Option<(String, bool)> {
-        let status =
-            self.field("status").as_str().filter(|status| ["completed", "failed"].contains(status))?;
-        let content = self.field("content").as_array().into_iter().flatten();
-        let texts: Vec<_> = content.filter_map(|item| item["content"]["text"].as_str()).collect();
-        let text = match self.field("rawOutput") {
-            Value::String(output) => output.clone(),
-            Value::Null if texts.is_empty() => format!("({status})"),
-            Value::Null => texts.join("\n"),
-            output => output.to_string(),
+        let status = match self.told.status {
+            ToolCallStatus::Completed => "completed",
+            ToolCallStatus::Failed => "failed",
+            _ => return None,
+        };
+        let texts = self.told.content.iter().filter_map(|item| match item {
+            ToolCallContent::Content(schema::Content { content: ContentBlock::Text(block), .. }) => {
+                Some(&*block.text)
+            }
+            _ => None,
+        });
+        let texts: Vec<_> = texts.collect();
+        let text = match &self.told.raw_output {
+            Some(Value::String(output)) => output.clone(),
+            Some(output) => output.to_string(),
+            None if texts.is_empty() => format!("({status})"),
+            None => texts.join("\n"),
         };
         Some((head_and_tail(&text, RESULT_BYTES).into_owned(), status == "failed"))
     }

@@ -1,251 +1,148 @@
-//! The agent's process, and JSON-RPC on its standard streams.
+//! The ACP connection to the agent. All that it says comes through one queue, in the order in which it was said.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use futures::StreamExt;
-use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    sync::mpsc,
-    time::{Instant, timeout},
+use agent_client_protocol::{
+    Agent, Channel, Client, Error, JsonRpcMessage, UntypedMessage, is_connection_terminated,
+    is_incoming_transport_closed, on_receive_notification, on_receive_request,
+    v1::{
+        ConnectionTo, Responder,
+        schema::{
+            CancelNotification, ClientRequest, RequestPermissionRequest, RequestPermissionResponse,
+            SessionId, SessionNotification, SessionUpdate,
+        },
+    },
 };
-use tokio_util::{
-    codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead},
-    task::AbortOnDropHandle,
-};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::Broke;
-use crate::{
-    domain::{field::is_too_deep, text::headline},
-    runtime::{Halt, Journal},
-    sandbox::{Pipes, Program, Sandbox},
-};
+use super::{Broke, process::Process};
+use crate::{domain::text::headline, runtime::Journal, sandbox::Pipes};
 
-const MAX_LINE_BYTES: usize = 16 << 20;
-/// Some agents print a banner.
-const MAX_STRAY_LINES: u32 = 20;
-const STDERR_BYTES: usize = 1500;
-/// How long a process that has ended may take to close its streams.
-const LAST_WORDS: Duration = Duration::from_secs(2);
-const PULSE: Duration = Duration::from_millis(500);
-/// The agent must be told its folder, and only the sandbox knows where it shows that.
-const SAY_FOLDER: [&str; 4] = ["sh", "-c", r#"pwd && exec "$@""#, "longhaul"];
+const INBOX: usize = 16;
 
 pub(super) enum Incoming {
-    Answer {
-        id: Value,
-        result: Result<Value, RpcError>,
-    },
-    Request {
-        id: Value,
-        method: String,
-        params: Value,
-    },
-    /// The `update` of a `session/update`.
-    Update(Value),
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct RpcError {
-    pub(super) code: i64,
-    message: String,
-    #[serde(default)]
-    data: Value,
-}
-
-impl std::fmt::Display for RpcError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let data = if self.data.is_null() { String::new() } else { self.data.to_string() };
-        f.write_str(&headline(&format!("{} {data}", self.message.replace('\n', " ")), 600))
-    }
-}
-
-#[derive(Deserialize)]
-struct Frame {
-    #[serde(rename = "jsonrpc")]
-    _version: String,
-    id: Option<Value>,
-    method: Option<String>,
-    #[serde(default)]
-    params: Value,
-    #[serde(default)]
-    result: Value,
-    error: Option<RpcError>,
+    /// To the last request. There is one at a time.
+    Answer(Result<Value, Error>),
+    Permission(Box<RequestPermissionRequest>, Responder<RequestPermissionResponse>),
+    Update(Box<SessionUpdate>),
 }
 
 pub(super) struct Link<'a> {
     /// The workspace, as the agent sees it.
     pub(super) folder: String,
-    lines: FramedRead<Box<dyn AsyncRead + Send + Unpin>, AnyDelimiterCodec>,
-    /// Through a task, so that an agent that does not read blocks nothing.
-    outbox: mpsc::UnboundedSender<String>,
-    _writer: AbortOnDropHandle<()>,
-    stderr: Arc<Mutex<Vec<u8>>>,
-    stderr_reader: AbortOnDropHandle<()>,
-    life: Box<dyn Any + Send + Sync>,
-    journal: &'a dyn Journal,
-    patience: Duration,
-    last_word: Instant,
-    /// How many lines in a row were not JSON-RPC, and the last of them.
-    strays: (u32, String),
-    last_id: u64,
+    process: Process<'a>,
+    agent: ConnectionTo<Agent>,
+    inbox: mpsc::Receiver<Incoming>,
+    answers: mpsc::WeakSender<Incoming>,
+    connection: AbortOnDropHandle<Result<(), Error>>,
 }
 
 impl<'a> Link<'a> {
+    /// The first line from `pipes` must be the folder.
     pub(super) async fn start(
-        sandbox: &dyn Sandbox,
-        program: &Program,
+        pipes: Pipes,
         patience: Duration,
         journal: &'a dyn Journal,
     ) -> Result<Self, Broke> {
-        let words = SAY_FOLDER.map(str::to_owned).into_iter().chain(program.words.clone()).collect();
-        let program = Program { words, variables: program.variables.clone() };
-        let Pipes { mut stdin, stdout, stderr: mut complaints, life } =
-            sandbox.connect(program).await.map_err(Halt::from)?;
-        let (outbox, mut queue) = mpsc::unbounded_channel::<String>();
-        let write = async move {
-            while let Some(line) = queue.recv().await
-                && stdin.write_all(line.as_bytes()).await.is_ok()
-                && stdin.flush().await.is_ok()
-            {}
-            let _ = stdin.shutdown().await;
-        };
-        let stderr = Arc::<Mutex<Vec<u8>>>::default();
-        let tail = stderr.clone();
-        let read = async move {
-            let mut chunk = [0; 4096];
-            while let Ok(count @ 1..) = complaints.read(&mut chunk).await {
-                let mut tail = tail.lock();
-                tail.extend(&chunk[..count]);
-                let excess = tail.len().saturating_sub(STDERR_BYTES);
-                tail.drain(..excess);
-            }
-        };
-        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".to_vec(), Vec::new(), MAX_LINE_BYTES);
-        let mut link = Self {
-            folder: String::new(),
-            lines: FramedRead::new(stdout, codec),
-            outbox,
-            _writer: AbortOnDropHandle::new(tokio::spawn(write)),
-            stderr,
-            stderr_reader: AbortOnDropHandle::new(tokio::spawn(read)),
-            life,
-            journal,
-            patience,
-            last_word: Instant::now(),
-            strays: (0, String::new()),
-            last_id: 0,
-        };
-        link.folder = link.line().await?;
-        Ok(link)
+        let ((ours, wire), (sender, inbox)) = (Channel::duplex(), mpsc::channel(INBOX));
+        let (mut process, folder) = Process::attach(pipes, wire, sender.clone(), patience, journal);
+        let (answers, (connected, agent)) = (sender.downgrade(), oneshot::channel());
+        let connection = AbortOnDropHandle::new(tokio::spawn(connect(ours, sender, connected)));
+        let (folder, agent) = process.expect(async { folder.await.ok().zip(agent.await.ok()) }).await?;
+        Ok(Self { folder, process, agent, inbox, answers, connection })
     }
 
-    /// Gives the id that the answer will have.
-    pub(super) fn request(&mut self, method: &str, params: Value) -> u64 {
-        self.last_id += 1;
-        self.send(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
-        self.last_id
+    /// One that cannot be sent shows in [`Self::next`], as the connection has ended.
+    pub(super) fn request(&self, request: ClientRequest) {
+        let Some(answers) = self.answers.upgrade() else { return };
+        let pass_on = async move |answer| post(&answers, Incoming::Answer(answer)).await;
+        let _ = self.agent.prepare_request(request).on_receiving_result(pass_on);
     }
 
-    pub(super) fn notify(&mut self, method: &str, params: Value) {
-        self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}));
-    }
-
-    pub(super) fn answer(&mut self, id: &Value, result: Value) {
-        self.send(json!({"jsonrpc": "2.0", "id": id, "result": result}));
-    }
-
-    /// For a request that comes outside a turn, or asks for what was not offered.
-    pub(super) fn decline(&mut self, id: &Value, method: &str) {
-        if method == super::permission::METHOD {
-            return self.answer(id, json!({"outcome": {"outcome": "cancelled"}}));
-        }
-        self.send(
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Method not found"}}),
-        );
-    }
-
-    /// An agent that is gone shows when its output ends.
-    fn send(&mut self, frame: Value) {
-        self.last_word = Instant::now();
-        let _ = self.outbox.send(format!("{frame}\n"));
+    pub(super) fn cancel(&self, session: &SessionId) {
+        let _ = self.agent.send_notification(CancelNotification::new(session.clone()));
     }
 
     /// Nothing is lost if this is dropped midway.
     pub(super) async fn next(&mut self) -> Result<Incoming, Broke> {
-        loop {
-            let line = self.line().await?;
-            let text = line.trim_start_matches('\u{feff}').trim();
-            let frame = serde_json::from_str::<Frame>(text).ok().filter(|frame| !is_too_deep(&frame.params));
-            let Some(Frame { id, method, mut params, result, error, .. }) = frame else {
-                self.strays = (self.strays.0 + 1, headline(text, 200));
-                if self.strays.0 > MAX_STRAY_LINES {
-                    return Err(self.broke("wrote something other than ACP"));
-                }
-                continue;
-            };
-            (self.last_word, self.strays.0) = (Instant::now(), 0);
-            match (id, method) {
-                (Some(id), Some(method)) => return Ok(Incoming::Request { id, method, params }),
-                (Some(id), None) => {
-                    return Ok(Incoming::Answer { id, result: error.map_or(Ok(result), Err) });
-                }
-                (None, Some(method)) if method == "session/update" => {
-                    return Ok(Incoming::Update(
-                        params.get_mut("update").map(Value::take).unwrap_or_default(),
-                    ));
-                }
-                (None, _) => {}
-            }
-        }
+        let is_end = |error: &Error| is_incoming_transport_closed(error) || is_connection_terminated(error);
+        let incoming = async {
+            self.inbox.recv().await.filter(|it| !matches!(it, Incoming::Answer(Err(error)) if is_end(error)))
+        };
+        self.process.expect(incoming).await
     }
 
-    async fn line(&mut self) -> Result<String, Broke> {
-        loop {
-            // The worker's watchdog would take a long command of the agent's for a hung slice.
-            self.journal.show_life();
-            match timeout(PULSE, self.lines.next()).await {
-                Ok(Some(Ok(line))) => return Ok(String::from_utf8_lossy(&line).into_owned()),
-                Ok(Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded))) => {
-                    return Err(self.broke(&format!("wrote a line of over {MAX_LINE_BYTES} bytes")));
-                }
-                Ok(None | Some(Err(_))) => {
-                    if !self.stderr_reader.is_finished() {
-                        let _ = timeout(LAST_WORDS, &mut self.stderr_reader).await;
-                    }
-                    return Err(self.broke("exited before it had answered"));
-                }
-                Err(_) if self.last_word.elapsed() >= self.patience => {
-                    return Err(
-                        self.broke(&format!("was silent for {}", humantime::format_duration(self.patience)))
-                    );
-                }
-                Err(_) => {}
-            }
-        }
+    pub(super) fn read<T: DeserializeOwned>(&self, method: &str, answer: Value) -> Result<T, Broke> {
+        serde_path_to_error::deserialize(answer).map_err(|fault| {
+            self.broke(&format!(
+                "gave an answer to {method} that does not fit: {}",
+                headline(&fault.to_string(), 300)
+            ))
+        })
+    }
+
+    pub(super) fn refused(&self, method: &str, error: &Error) -> Broke {
+        self.broke(&format!("answered {method} with an error: {}", in_words(error)))
     }
 
     pub(super) fn broke(&self, what: &str) -> Broke {
-        let mut text = format!("{what}.");
-        if self.strays.0 > 0 {
-            text += &format!(" Its last line was not JSON-RPC: {:?}.", self.strays.1);
-        }
-        let stderr = String::from_utf8_lossy(&self.stderr.lock()).replace('\0', "");
-        if !stderr.trim().is_empty() {
-            text += &format!(" Its error output ends:\n{}", stderr.trim());
-        }
-        Broke::Agent(text)
+        self.process.broke(what)
     }
 
-    /// Ends its input, and after `grace` kills it with all that it started. Returns once they are gone.
+    /// Ends the agent's input, and gives it `grace` to exit.
     pub(super) async fn close(self, grace: Duration) {
-        let Self { lines, outbox, life, _writer, stderr_reader: _reader, .. } = self;
-        let mut stdout = lines.into_inner();
-        drop(outbox);
-        let _ = timeout(grace, tokio::io::copy(&mut stdout, &mut tokio::io::sink())).await;
-        drop(life);
-        let _ = timeout(LAST_WORDS, tokio::io::copy(&mut stdout, &mut tokio::io::sink())).await;
+        drop((self.connection, self.agent, self.inbox));
+        self.process.end(grace).await;
     }
+}
+
+pub(super) fn in_words(error: &Error) -> String {
+    let data = error.data.as_ref().map(Value::to_string).unwrap_or_default();
+    headline(&format!("{} {data}", error.message.replace('\n', " ")), 600)
+}
+
+/// The last two handlers take everything, as the crate would keep what has no handler yet.
+async fn connect(
+    transport: Channel,
+    inbox: mpsc::Sender<Incoming>,
+    connected: oneshot::Sender<ConnectionTo<Agent>>,
+) -> Result<(), Error> {
+    let updates = inbox.clone();
+    Client
+        .v1()
+        .on_receive_request(
+            async move |request: RequestPermissionRequest, responder, _| {
+                post(&inbox, Incoming::Permission(request.into(), responder)).await
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |_: UntypedMessage, responder: Responder, _| {
+                responder.respond_with_error(Error::method_not_found())
+            },
+            on_receive_request!(),
+        )
+        .on_receive_notification(
+            async move |message: UntypedMessage, _| {
+                // It may be of a kind that is newer than this program.
+                match SessionNotification::parse_message(message.method(), message.params()) {
+                    Ok(told) => post(&updates, Incoming::Update(told.update.into())).await,
+                    Err(_) => Ok(()),
+                }
+            },
+            on_receive_notification!(),
+        )
+        .connect_with(transport, async |agent| {
+            let _ = connected.send(agent.clone());
+            agent.incoming_closed().await;
+            Ok(())
+        })
+        .await
+}
+
+async fn post(inbox: &mpsc::Sender<Incoming>, incoming: Incoming) -> Result<(), Error> {
+    inbox.send(incoming).await.map_err(|_| Error::internal_error())
 }

@@ -6,6 +6,7 @@
 mod calls;
 mod link;
 mod permission;
+mod process;
 mod session;
 mod state;
 mod tool_server;
@@ -40,7 +41,7 @@ pub(crate) struct AcpSettings {
     pub(crate) timeout: Duration,
     /// How long it has to stop before it is killed.
     pub(crate) grace: Duration,
-    /// Whether it is served the ledger's tools, for which it must reach this host's loopback.
+    /// Whether it is served the ledger's tools.
     pub(crate) has_tools: bool,
 }
 
@@ -69,7 +70,11 @@ impl Acp {
             Ok((name.clone(), expand(value.expose_secret(), |_| true)?))
         };
         let variables = settings.env.iter().map(variable).collect::<Result<_, String>>()?;
-        Ok(Self { program: Program { words: settings.command.clone(), variables }, settings, oversight })
+        Ok(Self {
+            program: process::saying_its_folder(&Program { words: settings.command.clone(), variables }),
+            settings,
+            oversight,
+        })
     }
 
     /// Ends a call that an earlier slice left open, and leaves word of it for the agent. False if it still waits.
@@ -109,11 +114,19 @@ impl Acp {
         state: &mut State,
     ) -> Result<(), Broke> {
         let sandbox = slice.files.ok_or_else(|| Halt::Fault("An ACP agent needs a workspace.".to_owned()))?;
-        let mut server = ToolServer::start(tools).await?;
-        let mut link = Link::start(&**sandbox, &self.program, self.settings.timeout, slice.journal).await?;
+        let started = match self.settings.has_tools {
+            true => sandbox
+                .connect_with_backchannel(self.program.clone())
+                .await
+                .map(|(pipes, back)| (pipes, Some(back))),
+            false => sandbox.connect(self.program.clone()).await.map(|pipes| (pipes, None)),
+        };
+        let (pipes, backchannel) = started.map_err(Halt::from)?;
+        let mut server = ToolServer::start(tools, backchannel);
+        let mut link = Link::start(pipes, self.settings.timeout, slice.journal).await?;
         let turn = async {
-            let opened =
-                session::open(&mut link, &self.settings, &server, state.acp_session.as_deref()).await?;
+            let (auth_method, earlier) = (self.settings.auth_method.as_deref(), state.acp_session.as_deref());
+            let opened = session::open(&mut link, auth_method, server.description.clone(), earlier).await?;
             let prompt = state.begin_turn(slice, &self.oversight, &opened);
             let notice = opened.notice.map(|text| Entry::Notice { text });
             slice.journal.append(notice.into_iter().chain([state.entry(slice)]).collect()).await?;

@@ -2,7 +2,14 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use agent_client_protocol::v1::{
+    Responder,
+    schema::{
+        PermissionOption, PermissionOptionId, PermissionOptionKind, RequestPermissionOutcome,
+        RequestPermissionResponse, SelectedPermissionOutcome,
+    },
+};
+use serde_json::json;
 
 use super::state::State;
 use crate::{
@@ -11,8 +18,6 @@ use crate::{
     runtime::{Clearance, Halt, Handler, Slice, Stakes, ToolStep, clear, reason_to_ask, screen},
     tool::EDIT_FILE,
 };
-
-pub(super) const METHOD: &str = "session/request_permission";
 
 /// Decides about an open call. None if the agent may make it.
 pub(super) async fn judge(
@@ -55,8 +60,14 @@ pub(super) async fn judge(
     })
 }
 
-/// Chooses the option of this kind. Never one for "always", after which the agent would stop asking.
-pub(super) fn choose(request: &Value, kind: &str) -> Option<Value> {
-    let option = request["options"].as_array()?.iter().find(|option| option["kind"] == kind)?;
-    Some(json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}))
+/// Never ask for an "always", after which the agent would stop asking.
+pub(super) fn choose(options: &[PermissionOption], kind: PermissionOptionKind) -> Option<PermissionOptionId> {
+    options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone())
+}
+
+/// With no option, the request counts as cancelled. An agent that is gone shows when its output ends.
+pub(super) fn answer(responder: Responder<RequestPermissionResponse>, option: Option<PermissionOptionId>) {
+    let selected = option.map(|id| RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(id)));
+    let _ = responder
+        .respond(RequestPermissionResponse::new(selected.unwrap_or(RequestPermissionOutcome::Cancelled)));
 }

@@ -1,16 +1,23 @@
 //! The handshake, up to a session that can be prompted: the agent's earlier one if it still has that.
 
-use serde_json::{Value, json};
+use agent_client_protocol::{
+    Error, ErrorCode,
+    schema::ProtocolVersion,
+    v1::schema::{
+        AuthenticateRequest, ClientRequest, Implementation, InitializeRequest, InitializeResponse,
+        LoadSessionRequest, McpServer, NewSessionRequest, NewSessionResponse, SessionUpdate,
+    },
+};
+use serde_json::Value;
 
 use super::{
-    AcpSettings, Broke,
-    link::{Incoming, Link, RpcError},
-    tool_server::ToolServer,
+    Broke,
+    link::{Incoming, Link, in_words},
+    permission,
 };
 use crate::{domain::ReasonCode, runtime::Halt};
 
-const PROTOCOL_VERSION: u32 = 1;
-const AUTH_REQUIRED: i64 = -32000;
+const VERSION: ProtocolVersion = ProtocolVersion::V1;
 
 pub(super) struct Opened {
     pub(super) id: String,
@@ -22,100 +29,77 @@ pub(super) struct Opened {
 
 pub(super) async fn open(
     link: &mut Link<'_>,
-    settings: &AcpSettings,
-    server: &ToolServer,
+    auth_method: Option<&str>,
+    tools: Option<McpServer>,
     earlier: Option<&str>,
 ) -> Result<Opened, Broke> {
-    let client = json!({"name": "longhaul", "version": env!("CARGO_PKG_VERSION")});
-    let hello = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client});
-    let agent =
-        ask(link, "initialize", hello).await?.0.map_err(|error| refused(link, "initialize", &error))?;
-    if agent["protocolVersion"] != PROTOCOL_VERSION {
-        let version = &agent["protocolVersion"];
-        return Err(unusable(format!(
-            "The agent speaks ACP version {version}, and longhaul speaks {PROTOCOL_VERSION}."
-        )));
-    }
-    let sign_in_failed = |error: &RpcError| {
-        let methods = agent["authMethods"].as_array().into_iter().flatten();
-        let methods: Vec<_> = methods.filter_map(|method| method["id"].as_str()).collect();
+    let agent = greet(link).await?;
+    let sign_in_failed = |error: Error| {
+        let methods: Vec<_> = agent.auth_methods.iter().map(|method| &*method.id().0).collect();
         unusable(format!(
-            "The agent is not signed in: {error}. Give it its key in `env`, or set `auth_method` to one of {methods:?}."
+            "The agent is not signed in: {}. Give it its key in `env`, or set `auth_method` to one of {methods:?}.",
+            in_words(&error)
         ))
     };
-    if let Some(method) = &settings.auth_method {
-        ask(link, "authenticate", json!({"methodId": method}))
-            .await?
-            .0
-            .map_err(|error| sign_in_failed(&error))?;
+    if let Some(method) = auth_method {
+        let sign_in = ClientRequest::AuthenticateRequest(AuthenticateRequest::new(method.to_owned()));
+        ask(link, sign_in).await?.0.map_err(sign_in_failed)?;
     }
 
-    let can = &agent["agentCapabilities"];
-    let earlier = earlier.filter(|_| can["loadSession"] == true);
-    let mut opened = enter(link, earlier, settings.has_tools.then_some(server)).await?;
-    // Hermes and Vibe take HTTP servers without saying so, so any agent is offered one until it objects.
-    let may_object = settings.has_tools && can["mcpCapabilities"]["http"] != true;
-    if may_object && opened.as_ref().is_err_and(|error| error.code != AUTH_REQUIRED) {
-        opened = enter(link, earlier, None).await?;
-    }
-    opened.map_err(|error| match error.code {
-        AUTH_REQUIRED => sign_in_failed(&error),
-        _ => refused(link, "session/new", &error),
-    })
-}
-
-async fn enter(
-    link: &mut Link<'_>,
-    earlier: Option<&str>,
-    server: Option<&ToolServer>,
-) -> Result<Result<Opened, RpcError>, Broke> {
-    let place =
-        json!({"cwd": link.folder, "mcpServers": Vec::from_iter(server.map(ToolServer::description))});
-    let (has_tools, mut notice) = (server.is_some(), None);
-    if let Some(id) = earlier {
-        let mut params = place.clone();
-        params["sessionId"] = id.into();
-        let cause = match ask(link, "session/load", params).await? {
-            (Ok(_), true) => return Ok(Ok(Opened { id: id.to_owned(), is_loaded: true, has_tools, notice })),
+    let (has_tools, servers, mut notice) = (tools.is_some(), Vec::from_iter(tools), None);
+    if let Some(id) = earlier.filter(|_| agent.agent_capabilities.load_session) {
+        let load = LoadSessionRequest::new(id.to_owned(), &link.folder).mcp_servers(servers.clone());
+        let cause = match ask(link, ClientRequest::LoadSessionRequest(load)).await? {
+            (Ok(_), true) => return Ok(Opened { id: id.to_owned(), is_loaded: true, has_tools, notice }),
             // Some agents say yes to any id.
             (Ok(_), false) => "it remembers nothing of it".to_owned(),
-            (Err(error), _) => error.to_string(),
+            (Err(error), _) => in_words(&error),
         };
         notice = Some(format!(
             "The agent could not load its session ({cause}), so it is rebuilt from the journal."
         ));
     }
-    let session = match ask(link, "session/new", place).await?.0 {
-        Ok(session) => session,
-        Err(error) => return Ok(Err(error)),
+    let new = NewSessionRequest::new(&link.folder).mcp_servers(servers);
+    let session: NewSessionResponse = match ask(link, ClientRequest::NewSessionRequest(new)).await?.0 {
+        Ok(answer) => link.read("session/new", answer)?,
+        Err(error) if error.code == ErrorCode::AUTH_REQUIRED => return Err(sign_in_failed(error)),
+        Err(error) => return Err(link.refused("session/new", &error)),
     };
-    let id = session["sessionId"].as_str().ok_or_else(|| link.broke("gave its session no id"))?;
-    Ok(Ok(Opened { id: id.to_owned(), is_loaded: false, has_tools, notice }))
+    Ok(Opened { id: session.session_id.to_string(), is_loaded: false, has_tools, notice })
 }
 
-/// Also says whether the agent replayed a conversation. The journal has that already.
-async fn ask(
-    link: &mut Link<'_>,
-    method: &str,
-    params: Value,
-) -> Result<(Result<Value, RpcError>, bool), Broke> {
-    let (asked, mut has_replayed) = (link.request(method, params), false);
-    loop {
-        match link.next().await? {
-            Incoming::Answer { id, result } if id == asked => return Ok((result, has_replayed)),
-            Incoming::Answer { .. } => {}
-            Incoming::Request { id, method, .. } => link.decline(&id, &method),
-            Incoming::Update(update) => {
-                let kind = update["sessionUpdate"].as_str();
-                has_replayed |=
-                    matches!(kind, Some("user_message_chunk" | "agent_message_chunk" | "tool_call"));
-            }
+async fn greet(link: &mut Link<'_>) -> Result<InitializeResponse, Broke> {
+    let hello = InitializeRequest::new(VERSION)
+        .client_info(Implementation::new("longhaul", env!("CARGO_PKG_VERSION")));
+    let (answer, _) = ask(link, ClientRequest::InitializeRequest(hello)).await?;
+    let agent: InitializeResponse =
+        link.read("initialize", answer.map_err(|error| link.refused("initialize", &error))?)?;
+    match agent.protocol_version {
+        VERSION => Ok(agent),
+        other => {
+            Err(unusable(format!("The agent speaks ACP version {other}, and longhaul speaks {VERSION}.")))
         }
     }
 }
 
-pub(super) fn refused(link: &Link<'_>, method: &str, error: &RpcError) -> Broke {
-    link.broke(&format!("answered {method} with an error: {error}"))
+/// Also says whether the agent replayed a conversation. The journal has that already.
+async fn ask(link: &mut Link<'_>, request: ClientRequest) -> Result<(Result<Value, Error>, bool), Broke> {
+    link.request(request);
+    let mut has_replayed = false;
+    loop {
+        match link.next().await? {
+            Incoming::Answer(answer) => return Ok((answer, has_replayed)),
+            Incoming::Permission(_, responder) => permission::answer(responder, None),
+            Incoming::Update(update) => {
+                has_replayed |= matches!(
+                    *update,
+                    SessionUpdate::UserMessageChunk(_)
+                        | SessionUpdate::AgentMessageChunk(_)
+                        | SessionUpdate::ToolCall(_)
+                );
+            }
+        }
+    }
 }
 
 fn unusable(message: String) -> Broke {

@@ -1,32 +1,37 @@
-//! Serves the ledger's tools to one agent process: MCP over HTTP on loopback, with a token that ends with the slice.
+//! Serves the ledger's tools to one agent process: MCP over the sandbox's backchannel, which ends with the slice.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{future::ready, sync::Arc};
 
-use axum::{
-    Json, Router,
-    body::Bytes,
-    extract::State,
-    http::{HeaderMap, StatusCode, header::AUTHORIZATION},
-    response::{IntoResponse, Response},
-    routing::post,
+use agent_client_protocol::v1::schema::{EnvVariable, McpServer, McpServerStdio};
+use futures::{StreamExt, stream};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage,
+        ContentBlock, Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
+        ServerConfig, ServerJsonRpcMessage,
+    },
+    service::RequestContext,
+    transport::async_rw::JsonRpcMessageCodec,
 };
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::Value;
 use tokio::{
-    net::TcpListener,
+    net::UnixStream,
     sync::{mpsc, oneshot},
 };
-use tokio_util::task::AbortOnDropHandle;
-use uuid::Uuid;
+use tokio_util::{
+    codec::{FramedRead, FramedWrite},
+    task::AbortOnDropHandle,
+};
 
 use crate::{
     domain::field::is_too_deep,
-    runtime::Halt,
+    sandbox::{Backchannel, Program},
     tool::{Tool, ToolOutput},
 };
 
-/// Newest first. They do not differ in what is used here.
-const VERSIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
+const MAX_MESSAGE_BYTES: usize = 4 << 20;
+const MAX_CONNECTIONS: usize = 64;
 
 /// A call that the turn is to run, as only it may write to the journal.
 pub(super) struct Asked {
@@ -37,90 +42,102 @@ pub(super) struct Asked {
 
 pub(super) struct ToolServer {
     pub(super) calls: mpsc::Receiver<Asked>,
-    url: String,
-    authorization: String,
-    _serving: AbortOnDropHandle<std::io::Result<()>>,
+    /// What the agent is told of it.
+    pub(super) description: Option<McpServer>,
+    _serving: Option<AbortOnDropHandle<()>>,
 }
 
+#[derive(Clone)]
 struct Desk {
-    authorization: String,
-    tools: Vec<Value>,
+    tools: Arc<[rmcp::model::Tool]>,
     calls: mpsc::Sender<Asked>,
 }
 
 impl ToolServer {
-    pub(super) async fn start(tools: &[&dyn Tool]) -> Result<Self, Halt> {
-        let fault = |error| Halt::Fault(format!("cannot serve the agent's tools: {error}"));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(fault)?;
-        let url = format!("http://{}/mcp", listener.local_addr().map_err(fault)?);
-        let authorization = format!("Bearer {}", Uuid::new_v4().simple());
+    /// Without a backchannel it serves nobody.
+    pub(super) fn start(tools: &[&dyn Tool], backchannel: Option<Backchannel>) -> Self {
         let describe = |tool: &&dyn Tool| {
             let spec = &tool.definition().spec;
-            json!({"name": spec.name, "description": spec.description, "inputSchema": spec.parameters})
+            let schema = spec.parameters.as_object().cloned().unwrap_or_default();
+            rmcp::model::Tool::new(spec.name.clone(), spec.description.clone(), schema)
         };
         let (sender, calls) = mpsc::channel(16);
-        let desk = Desk {
-            authorization: authorization.clone(),
-            tools: tools.iter().map(describe).collect(),
-            calls: sender,
-        };
-        let router = Router::new().route("/mcp", post(handle)).with_state(Arc::new(desk));
-        let serving = tokio::spawn(axum::serve(listener, router).into_future());
-        Ok(Self { calls, url, authorization, _serving: AbortOnDropHandle::new(serving) })
-    }
-
-    /// As an item of ACP's `mcpServers`.
-    pub(super) fn description(&self) -> Value {
-        let headers = json!([{"name": "Authorization", "value": self.authorization}]);
-        json!({"type": "http", "name": "longhaul", "url": self.url, "headers": headers})
+        let desk = Desk { tools: tools.iter().map(describe).collect(), calls: sender };
+        Self {
+            calls,
+            description: backchannel.as_ref().map(|backchannel| on_stdio(backchannel.dial.clone())),
+            _serving: backchannel
+                .map(|backchannel| AbortOnDropHandle::new(tokio::spawn(desk.attend(backchannel)))),
+        }
     }
 }
 
-async fn handle(State(desk): State<Arc<Desk>>, headers: HeaderMap, body: Bytes) -> Response {
-    let given = headers.get(AUTHORIZATION).map(|value| Sha256::digest(value.as_bytes()));
-    if given != Some(Sha256::digest(&desk.authorization)) || desk.calls.is_closed() {
-        return StatusCode::UNAUTHORIZED.into_response();
-    }
-    let request = serde_json::from_slice::<Value>(&body).ok();
-    let Some(request) = request.filter(|request| request.is_object() && !is_too_deep(request)) else {
-        return (StatusCode::BAD_REQUEST, "The body must be one JSON-RPC message.").into_response();
-    };
-    let (Some(id), Some(method)) = (request.get("id"), request["method"].as_str()) else {
-        return StatusCode::ACCEPTED.into_response();
-    };
-    let answer = match desk.answer(method, &request["params"]).await {
-        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-        Err((code, message)) => {
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
-        }
-    };
-    Json(answer).into_response()
+/// It is the one transport that ACP asks of every agent.
+fn on_stdio(Program { mut words, variables }: Program) -> McpServer {
+    let env = variables.into_iter().map(|(name, value)| EnvVariable::new(name, value)).collect();
+    McpServer::Stdio(McpServerStdio::new("longhaul", words.remove(0)).args(words).env(env))
 }
 
 impl Desk {
-    async fn answer(&self, method: &str, params: &Value) -> Result<Value, (i32, &'static str)> {
-        match method {
-            "initialize" => Ok(json!({
-                "protocolVersion": VERSIONS.into_iter().find(|it| params["protocolVersion"] == *it).unwrap_or(VERSIONS[0]),
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "longhaul", "version": env!("CARGO_PKG_VERSION")},
-            })),
-            "ping" => Ok(json!({})),
-            "tools/list" => Ok(json!({"tools": self.tools})),
-            "tools/call" => {
-                let name = params["name"]
-                    .as_str()
-                    .filter(|name| self.tools.iter().any(|tool| tool["name"] == *name));
-                let name = name.ok_or((-32602, "There is no such tool."))?.to_owned();
-                let arguments =
-                    Some(params["arguments"].clone()).filter(|it| !it.is_null()).unwrap_or(json!({}));
-                let (answer, answered) = oneshot::channel();
-                let _ = self.calls.send(Asked { name, arguments, answer }).await;
-                let output =
-                    answered.await.map_err(|_| (-32603, "Your turn is ending, so the call was not run."))?;
-                Ok(json!({"content": [{"type": "text", "text": output.text}], "isError": output.is_error}))
+    async fn attend(self, backchannel: Backchannel) {
+        let callers = stream::unfold(backchannel, async |it| Some((it.accept().await.ok()?, it)));
+        let talks = callers.for_each_concurrent(MAX_CONNECTIONS, |admitted| {
+            let desk = self.clone();
+            async move {
+                if let Some(caller) = admitted.await {
+                    desk.talk(caller).await
+                }
             }
-            _ => Err((-32601, "Method not found")),
+        });
+        talks.await;
+    }
+
+    /// A line that is too long, or is not MCP, ends its connection.
+    async fn talk(self, caller: UnixStream) {
+        let (read, write) = caller.into_split();
+        let codec = JsonRpcMessageCodec::<ClientJsonRpcMessage>::new_with_max_length(MAX_MESSAGE_BYTES);
+        let heard = FramedRead::new(read, codec).scan((), |(), message| ready(message.ok()));
+        let said = FramedWrite::new(write, JsonRpcMessageCodec::<ServerJsonRpcMessage>::new());
+        if let Ok(talk) = self.serve((said, heard)).await {
+            let _ = talk.waiting().await;
         }
+    }
+}
+
+impl ServerHandler for Desk {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("longhaul", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools.to_vec())
+            .with_ttl_ms(0)
+            .with_cache_scope(CacheScope::Private))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (name, arguments) =
+            (request.name.into_owned(), Value::from(request.arguments.unwrap_or_default()));
+        if !self.tools.iter().any(|tool| tool.name == name) {
+            return Err(ErrorData::invalid_params(format!("There is no tool {name}."), None));
+        }
+        if is_too_deep(&arguments) {
+            return Err(ErrorData::invalid_params("The arguments are nested too deeply.", None));
+        }
+        let (answer, answered) = oneshot::channel();
+        let _ = self.calls.send(Asked { name, arguments, answer }).await;
+        let too_late = |_| ErrorData::internal_error("Your turn is ending, so the call was not run.", None);
+        let ToolOutput { text, is_error } = answered.await.map_err(too_late)?;
+        let content = vec![ContentBlock::text(text)];
+        Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
 }

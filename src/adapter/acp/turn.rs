@@ -5,13 +5,20 @@
 
 use std::{mem::take, time::Instant};
 
-use serde_json::{Value, json};
+use agent_client_protocol::v1::{
+    Responder,
+    schema::{
+        self, ClientRequest, ContentBlock, ContentChunk, PermissionOptionKind, PlanEntry, PlanEntryStatus,
+        PromptRequest, PromptResponse, RequestPermissionRequest, RequestPermissionResponse, SessionId,
+        SessionUpdate, StopReason, ToolCallId, ToolCallStatus, ToolCallUpdate,
+    },
+};
 
 use super::{
     Acp, Broke,
     calls::{Reported, Standing, word_of},
     link::{Incoming, Link},
-    permission, session,
+    permission,
     state::State,
     tool_server::{Asked, ToolServer},
 };
@@ -22,6 +29,7 @@ use crate::{
     tool::{Tool, ToolOutput},
 };
 
+const PROMPT: &str = "session/prompt";
 const MAX_TEXT_BYTES: usize = 4 << 20;
 /// How many steps a spent turn goes on for while some call has not ended. Its end may never be reported.
 const MAX_OVERRUN: u32 = 10;
@@ -34,7 +42,7 @@ pub(super) struct Turn<'a, 'l> {
     tools: &'a [&'a dyn Tool],
     state: &'a mut State,
     link: &'a mut Link<'l>,
-    session: String,
+    session: SessionId,
     origin: Origin,
     /// Since the last step.
     text: String,
@@ -64,7 +72,7 @@ impl<'a, 'l> Turn<'a, 'l> {
             tools,
             state,
             link,
-            session,
+            session: session.into(),
             origin: Origin { provider: "acp".to_owned(), model: acp.oversight.agent.clone() },
             text: String::new(),
             calls: Vec::new(),
@@ -78,9 +86,9 @@ impl<'a, 'l> Turn<'a, 'l> {
     }
 
     pub(super) async fn run(mut self, prompt: &str, server: &mut ToolServer) -> Result<(), Broke> {
-        let params = json!({"sessionId": self.session, "prompt": [{"type": "text", "text": prompt}]});
-        let prompted = self.link.request("session/prompt", params);
-        let ended = self.follow(prompted, server).await;
+        let prompt = PromptRequest::new(self.session.clone(), vec![prompt.to_owned().into()]);
+        self.link.request(ClientRequest::PromptRequest(prompt));
+        let ended = self.follow(server).await;
         if matches!(ended, Err(Broke::Agent(_))) {
             self.close_calls("(The agent was lost before it reported a result. The call may have run.)")
                 .await?;
@@ -89,20 +97,16 @@ impl<'a, 'l> Turn<'a, 'l> {
         if self.is_paused { Err(Halt::Paused.into()) } else { Ok(()) }
     }
 
-    async fn follow(&mut self, prompted: u64, server: &mut ToolServer) -> Result<(), Broke> {
+    async fn follow(&mut self, server: &mut ToolServer) -> Result<(), Broke> {
         while !self.is_over && self.may_go_on() {
             tokio::select! {
                 // The agent tells of a call before it makes it.
                 biased;
                 incoming = self.link.next() => match incoming? {
-                    Incoming::Update(update) => self.hear(&update).await?,
-                    Incoming::Request { id, method, params } if method == permission::METHOD => self.permit(&id, &params).await?,
-                    Incoming::Request { id, method, .. } => self.link.decline(&id, &method),
-                    Incoming::Answer { id, result } if id == prompted => {
-                        let answer = result.map_err(|error| session::refused(self.link, "session/prompt", &error))?;
-                        return self.finish(&answer).await;
-                    }
-                    Incoming::Answer { .. } => {}
+                    Incoming::Update(update) => self.hear(*update).await?,
+                    Incoming::Permission(request, responder) => self.permit(*request, responder).await?,
+                    Incoming::Answer(Ok(answer)) => return self.finish(self.link.read(PROMPT, answer)?).await,
+                    Incoming::Answer(Err(error)) => return Err(self.link.refused(PROMPT, &error)),
                 },
                 Some(asked) = server.calls.recv() => self.serve(asked).await?,
                 () = self.slice.should_yield.cancelled(), if !self.is_spent => self.is_spent = true,
@@ -111,7 +115,7 @@ impl<'a, 'l> Turn<'a, 'l> {
         if !self.is_over {
             self.cancel();
         }
-        self.wind_down(prompted, server).await
+        self.wind_down(server).await
     }
 
     fn may_go_on(&self) -> bool {
@@ -120,20 +124,20 @@ impl<'a, 'l> Turn<'a, 'l> {
 
     fn cancel(&mut self) {
         self.is_over = true;
-        self.link.notify("session/cancel", json!({"sessionId": self.session}));
+        self.link.cancel(&self.session);
     }
 
     /// Gives the agent its grace to answer the cancelled prompt. It is permitted nothing meanwhile.
-    async fn wind_down(&mut self, prompted: u64, server: &mut ToolServer) -> Result<(), Broke> {
+    async fn wind_down(&mut self, server: &mut ToolServer) -> Result<(), Broke> {
         server.calls.close();
         while server.calls.try_recv().is_ok() {}
         let grace = self.acp.settings.grace;
         let answered = async {
             loop {
                 match self.link.next().await {
-                    Ok(Incoming::Answer { id, .. }) if id == prompted => return true,
-                    Ok(Incoming::Request { id, method, .. }) => self.link.decline(&id, &method),
-                    Ok(Incoming::Answer { .. } | Incoming::Update(_)) => {}
+                    Ok(Incoming::Answer(_)) => return true,
+                    Ok(Incoming::Permission(_, responder)) => permission::answer(responder, None),
+                    Ok(Incoming::Update(_)) => {}
                     Err(_) => return false,
                 }
             }
@@ -149,28 +153,23 @@ impl<'a, 'l> Turn<'a, 'l> {
         Ok(self.append(notice.into_iter().chain([self.state.entry(self.slice)])).await?)
     }
 
-    async fn finish(&mut self, answer: &Value) -> Result<(), Broke> {
-        let is_cut_short = match answer["stopReason"].as_str() {
-            Some("end_turn") => false,
-            Some("max_tokens" | "max_turn_requests") => true,
-            Some("refusal") => {
+    async fn finish(&mut self, answer: PromptResponse) -> Result<(), Broke> {
+        let is_cut_short = match answer.stop_reason {
+            StopReason::EndTurn => false,
+            StopReason::MaxTokens | StopReason::MaxTurnRequests => true,
+            StopReason::Refusal => {
                 let message = format!("The agent refused to go on. {}", self.text.trim());
                 return Err(Halt::Failed(ReasonCode::ModelRefused.because(message.trim_end())).into());
             }
-            _ => {
-                return Err(self
-                    .link
-                    .broke(&format!("ended its turn with the reason {}", answer["stopReason"])));
-            }
+            other => return Err(self.link.broke(&format!("ended its turn with the reason {other:?}"))),
         };
         let text = take(&mut self.text);
         self.close_calls(NO_RESULT).await?;
-        let count = |name: &str| answer["usage"][name].as_u64().unwrap_or_default().min(u32::MAX.into());
-        let usage = TokenUsage {
-            input: count("inputTokens"),
-            output: count("outputTokens"),
+        let usage = answer.usage.map_or_else(TokenUsage::default, |usage| TokenUsage {
+            input: usage.input_tokens.min(u32::MAX.into()),
+            output: usage.output_tokens.min(u32::MAX.into()),
             ..TokenUsage::default()
-        };
+        });
         let go_on = is_cut_short
             .then(|| Entry::input(InputSource::Daemon, include_str!("../prompts/go_on.md").trim_end()));
         self.state.end_turn(true);
@@ -178,67 +177,77 @@ impl<'a, 'l> Turn<'a, 'l> {
         Ok(self.append(entries.into_iter().chain(go_on)).await?)
     }
 
-    async fn hear(&mut self, update: &Value) -> Result<(), Broke> {
-        match (update["sessionUpdate"].as_str(), update["content"]["text"].as_str()) {
-            (Some("agent_message_chunk"), Some(text)) => {
-                if self.calls.iter().any(|call| call.is_pending() && call.field("status") != "in_progress") {
+    async fn hear(&mut self, update: SessionUpdate) -> Result<(), Broke> {
+        match update {
+            SessionUpdate::AgentMessageChunk(ContentChunk { content: ContentBlock::Text(block), .. }) => {
+                if self
+                    .calls
+                    .iter()
+                    .any(|call| call.is_pending() && call.told.status != ToolCallStatus::InProgress)
+                {
                     self.close_calls(NO_RESULT).await?;
                 }
-                self.slice.journal.show(text);
-                self.text += text;
+                self.slice.journal.show(&block.text);
+                self.text += &block.text;
                 if self.text.len() > MAX_TEXT_BYTES {
                     self.text.clear();
                     return Err(self.link.broke(&format!("wrote a message of over {MAX_TEXT_BYTES} bytes")));
                 }
             }
-            (Some(kind @ ("tool_call" | "tool_call_update")), _) => {
-                let id = update["toolCallId"].as_str().unwrap_or_default();
-                let known = self.calls.iter().rposition(|call| call.id == id);
-                // An id may be used again.
-                let at = match known.filter(|at| kind != "tool_call" || self.calls[*at].is_pending()) {
-                    Some(at) => at,
-                    None if kind == "tool_call" => self.track(id),
-                    None => return Ok(()),
-                };
-                self.calls[at].update(update);
-                if let Some((text, is_error)) = self.calls[at].result() {
-                    self.close_call(at, text, is_error).await?;
-                    self.calls.remove(at);
-                }
+            SessionUpdate::AgentThoughtChunk(ContentChunk { content: ContentBlock::Text(block), .. }) => {
+                self.slice.journal.show_thought(&block.text);
             }
-            (Some("plan"), _) => {
-                let line = |item: &Value| {
-                    Some(format!("\n- {} ({})", item["content"].as_str()?, item["status"].as_str()?))
-                };
-                let lines: String =
-                    update["entries"].as_array().into_iter().flatten().filter_map(line).collect();
-                self.append(
-                    (!lines.is_empty()).then(|| Entry::Notice { text: format!("The agent's plan:{lines}") }),
-                )
-                .await?;
+            SessionUpdate::ToolCall(told) => {
+                // An id may be used again.
+                let known = self.find(&told.tool_call_id).filter(|at| self.calls[*at].is_pending());
+                let at = known.unwrap_or_else(|| self.track(&told.tool_call_id));
+                self.calls[at].told.update(ToolCallUpdate::from(told).fields);
+                self.close_if_ended(at).await?;
+            }
+            SessionUpdate::ToolCallUpdate(update) => {
+                let Some(at) = self.find(&update.tool_call_id) else { return Ok(()) };
+                self.calls[at].told.update(update.fields);
+                self.close_if_ended(at).await?;
+            }
+            SessionUpdate::Plan(plan) if !plan.entries.is_empty() => {
+                let lines: String = plan.entries.iter().map(plan_line).collect();
+                self.append([Entry::Notice { text: format!("The agent's plan:{lines}") }]).await?;
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn track(&mut self, id: &str) -> usize {
-        self.calls.push(Reported::new(id));
+    fn find(&self, id: &ToolCallId) -> Option<usize> {
+        self.calls.iter().rposition(|call| call.told.tool_call_id == *id)
+    }
+
+    fn track(&mut self, id: &ToolCallId) -> usize {
+        self.calls.push(Reported::new(schema::ToolCall::new(id.clone(), "")));
         self.calls.len() - 1
     }
 
-    async fn permit(&mut self, id: &Value, request: &Value) -> Result<(), Broke> {
-        let about = &request["toolCall"];
-        let call_id = about["toolCallId"].as_str().unwrap_or_default();
+    async fn close_if_ended(&mut self, at: usize) -> Result<(), Halt> {
+        if let Some((text, is_error)) = self.calls[at].result() {
+            self.close_call(at, text, is_error).await?;
+            self.calls.remove(at);
+        }
+        Ok(())
+    }
+
+    async fn permit(
+        &mut self,
+        RequestPermissionRequest { tool_call: about, options, .. }: RequestPermissionRequest,
+        responder: Responder<RequestPermissionResponse>,
+    ) -> Result<(), Broke> {
         // Some agents ask under a new id about the call that they have just announced.
-        let is_announced =
-            |call: &Reported| call.standing == Standing::Unrecorded && *call.field("kind") == about["kind"];
-        let known = self.calls.iter().rposition(|call| call.id == call_id);
-        let at = known
-            .or_else(|| self.calls.iter().rposition(is_announced))
-            .unwrap_or_else(|| self.track(call_id));
-        self.calls[at].update(about);
-        let Some(allow) = permission::choose(request, "allow_once") else {
+        let is_announced = |call: &Reported| {
+            call.standing == Standing::Unrecorded && Some(call.told.kind) == about.fields.kind
+        };
+        let known = self.find(&about.tool_call_id).or_else(|| self.calls.iter().rposition(is_announced));
+        let at = known.unwrap_or_else(|| self.track(&about.tool_call_id));
+        self.calls[at].told.update(about.fields);
+        let Some(allow) = permission::choose(&options, PermissionOptionKind::AllowOnce) else {
             return Err(self.link.broke("asked for a permission that cannot be given just once"));
         };
         let (call, risk) = self.calls[at].call();
@@ -246,13 +255,13 @@ impl<'a, 'l> Turn<'a, 'l> {
         self.calls[at].standing = Standing::Open(call.id);
         let Some(step) = permission::judge(&self.acp.oversight, self.slice, self.state, &call, risk).await?
         else {
-            self.link.answer(id, allow);
+            permission::answer(responder, Some(allow));
             return Ok(());
         };
         self.calls[at].standing = Standing::Ended;
         let ToolStep::Ended { output, .. } = &step else {
             self.cancel();
-            self.link.decline(id, permission::METHOD);
+            permission::answer(responder, None);
             return Ok(());
         };
         // Only once, or an agent that insists would be prompted for ever.
@@ -262,10 +271,7 @@ impl<'a, 'l> Turn<'a, 'l> {
         if self.is_spent {
             self.cancel();
         }
-        match permission::choose(request, "reject_once") {
-            Some(reject) => self.link.answer(id, reject),
-            None => self.link.decline(id, permission::METHOD),
-        }
+        permission::answer(responder, permission::choose(&options, PermissionOptionKind::RejectOnce));
         Ok(())
     }
 
@@ -359,4 +365,13 @@ impl<'a, 'l> Turn<'a, 'l> {
     async fn append(&mut self, entries: impl IntoIterator<Item = Entry>) -> Result<(), Halt> {
         self.slice.journal.append(entries.into_iter().collect()).await
     }
+}
+
+fn plan_line(entry: &PlanEntry) -> String {
+    let status = match entry.status {
+        PlanEntryStatus::Completed => "completed",
+        PlanEntryStatus::InProgress => "in progress",
+        _ => "pending",
+    };
+    format!("\n- {} ({status})", entry.content)
 }

@@ -23,7 +23,7 @@ impl Log {
         let tool = |call| self.tools.get(call).cloned().unwrap_or_default();
         let (label, tone, body) = match &entry.said {
             Said::Input { source, text } => (source.into(), Plain, text.clone()),
-            Said::Reply { model, text, calls } => {
+            Said::Reply { model, text, calls, .. } => {
                 let body = format!("{}\n{}", task::model_label(model).1, text.trim());
                 let mut text = self.item(entry.at, "reply", Plain, &body);
                 for call in calls {

@@ -77,7 +77,7 @@ pub(in crate::cli) fn detail(wait: &Wait) -> Text {
 }
 
 /// Every argument, with text as it is and not as a JSON string.
-pub(super) fn spelled_out(arguments: &Value) -> String {
+pub(in crate::cli) fn spelled_out(arguments: &Value) -> String {
     let Some(arguments) = arguments.as_object() else { return arguments.to_string() };
     let one = |(name, value): (&String, &Value)| {
         let name = name.escape_debug();

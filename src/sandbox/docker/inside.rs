@@ -36,13 +36,12 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::{
-    WORKSPACE,
+    WORKSPACE, backchannel,
     environment::{Environment, Variables},
     processes::signal_descendants,
     stdio::EXEC,
 };
 
-pub(super) const KIT: &str = "/.longhaul/kit";
 const PRIVATE: &str = "/.longhaul/private";
 pub(super) const RECORDS: &str = "/.longhaul/private/commands";
 /// Holds a [`Relay`].
@@ -97,6 +96,8 @@ pub(super) struct Relay {
     pub(super) variables: Variables,
     /// The daemon has a lock on this file for as long as the program may live.
     pub(super) leash: PathBuf,
+    /// The daemon's end of the program's backchannel.
+    pub(super) socket: Option<PathBuf>,
 }
 
 /// `longhaul __contained ROLE`.
@@ -121,10 +122,14 @@ fn idle() -> ! {
 }
 
 fn relay() -> io::Result<()> {
-    let Relay { guest, words, mut variables, leash } =
+    let Relay { guest, words, mut variables, leash, socket } =
         serde_json::from_str(&env::var(RELAY_VARIABLE).map_err(io::Error::other)?)?;
     [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()].into_iter().for_each(Guest::share);
+    let inner_end = socket.as_ref().map(|_| backchannel::listen_inside()).transpose()?;
     let shell = guest.enter(&mut variables)?;
+    if let Some((listener, socket)) = inner_end.zip(socket) {
+        thread::spawn(move || backchannel::forward(&listener, &Path::new(RECORDS).join(socket)));
+    }
     let leash = File::open(Path::new(RECORDS).join(leash))?;
     prctl::set_child_subreaper(true)?;
     let mut command = Command::new(shell);

@@ -5,14 +5,13 @@
 //! are the same as in `local`, and a command outlives even the daemon's own container.
 //!
 //! ```text
-//! kits/<key>/    this program and its libraries, which run in any image    kit.rs
+//! kits/<key>/    this program and its libraries, which run in any image    ../kit.rs
 //! holds/<name>   shared by those who use a container, exclusive to end it  hold.rs
 //! ```
 
 mod engine;
 mod hold;
 mod inside;
-mod kit;
 mod reserved;
 mod spec;
 
@@ -29,7 +28,7 @@ use uuid::Uuid;
 pub(crate) use self::inside::run_contained;
 use self::{engine::Engine, hold::Hold};
 pub(super) use self::{inside::Guest, reserved::Reserved};
-use super::{Commands, SandboxError, blocking, commands::absolute, environment::Environment};
+use super::{Commands, SandboxError, blocking, commands::absolute, environment::Environment, kit};
 
 const HOST_LABEL: &str = "longhaul.host";
 const OWNER_LABEL: &str = "longhaul.owner";

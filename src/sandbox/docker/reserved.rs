@@ -26,11 +26,12 @@ use super::{
     engine::{CONFLICT, Engine, NOT_FOUND, status},
     hold::Hold,
     inside::{RECORDS, RELAY_VARIABLE, Relay},
-    kit::Kit,
     spec::{Parts, Spec},
 };
 use crate::sandbox::{
-    CommandId, Commands, Pipes, Place, Program, SandboxError, SandboxSettings, blocking, record,
+    CommandId, Commands, Pipes, Place, Program, SandboxError, SandboxSettings, blocking,
+    kit::{KIT, Kit},
+    record,
     shim::{self, Launch},
 };
 
@@ -122,7 +123,16 @@ impl Reserved {
         ))))
     }
 
-    pub(in crate::sandbox) async fn connect(self, program: Program) -> Result<Pipes, SandboxError> {
+    pub(in crate::sandbox) fn kit(&self) -> &Kit {
+        &self.kit
+    }
+
+    /// `socket` is a backchannel's, among the records.
+    pub(in crate::sandbox) async fn connect(
+        self,
+        program: Program,
+        socket: Option<&Path>,
+    ) -> Result<Pipes, SandboxError> {
         let records = self.commands.dir.clone();
         let make_leash = move || -> io::Result<_> {
             let folder = record::scratch(&records)?;
@@ -136,6 +146,7 @@ impl Reserved {
             words: program.words,
             variables: program.variables,
             leash: Path::new(folder.path().file_name().unwrap_or_default()).join("leash"),
+            socket: socket.and_then(|path| path.strip_prefix(&self.commands.dir).ok()).map(Path::to_owned),
         };
         let relay = serde_json::to_string(&relay).map_err(io::Error::from).map_err(failed())?;
         let variables = vec![format!("{RELAY_VARIABLE}={relay}")];
@@ -180,7 +191,7 @@ impl Reserved {
             attach_stdout: Some(true),
             attach_stderr: Some(true),
 
-            cmd: Some(self.kit.command(arguments)),
+            cmd: Some(self.kit.command(KIT, arguments)),
             env: variables,
             ..Default::default()
         };

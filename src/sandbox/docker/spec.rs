@@ -11,13 +11,12 @@ use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, Mount, Moun
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{
-    HOST_LABEL, KIT_LABEL, OWNER_LABEL,
-    engine::Engine,
-    inside::{KIT, RECORDS},
-    kit::Kit,
+use super::{HOST_LABEL, KIT_LABEL, OWNER_LABEL, engine::Engine, inside::RECORDS};
+use crate::sandbox::{
+    Place, SandboxError, SandboxSettings, WORKSPACE,
+    home::CACHE,
+    kit::{KIT, Kit},
 };
-use crate::sandbox::{Place, SandboxError, SandboxSettings, WORKSPACE, home::CACHE};
 
 /// `NanoCpus` would be refused on a machine with fewer cores than the limit.
 const CPU_PERIOD_MICROSECONDS: i64 = 100_000;
@@ -45,7 +44,7 @@ impl Spec {
         let strings = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
         let mut body = ContainerCreateBody {
             image: Some(settings.image.clone()),
-            entrypoint: Some(kit.command(["__contained", "idle"])),
+            entrypoint: Some(kit.command(KIT, ["__contained", "idle"])),
             // Only longhaul's own processes stay root; see `inside`. Were another user named here, older
             // engines would give the shim none of its capabilities.
             user: Some("0:0".to_owned()),

@@ -8,8 +8,8 @@ use super::{Files, Opened};
 use crate::{
     runtime::Halt,
     sandbox::{
-        Command, CommandId, CommandState, Found, MatchingLine, Pipes, Program, Sandbox, SandboxError, Search,
-        Selection,
+        Backchannel, Command, CommandId, CommandState, Found, MatchingLine, Pipes, Program, Sandbox,
+        SandboxError, Search, Selection,
     },
     workspace::Changed,
 };
@@ -72,6 +72,13 @@ impl Sandbox for Files {
             .connect(program)
             .await?;
         Ok(Pipes { life: Box::new((pipes.life, sign)), ..pipes })
+    }
+
+    async fn connect_with_backchannel(&self, program: Program) -> Result<(Pipes, Backchannel), SandboxError> {
+        let sign = Arc::new(());
+        let sandbox = self.sandbox(|opened| opened.programs.push(Arc::downgrade(&sign))).await?;
+        let (pipes, backchannel) = sandbox.connect_with_backchannel(program).await?;
+        Ok((Pipes { life: Box::new((pipes.life, sign)), ..pipes }, backchannel))
     }
 
     async fn stop(&self, id: CommandId) -> Result<(), SandboxError> {

@@ -1,4 +1,4 @@
-//! A copy of this program with its own loader and libraries, so that the shim runs in any image.
+//! A copy of this program with its own loader and libraries, so that it runs in any image and outlasts an upgrade.
 
 use std::{
     collections::HashSet,
@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
-use super::inside::KIT;
-use crate::sandbox::record::if_present;
+use super::record::if_present;
 
+/// Where a confined process sees it.
+pub(super) const KIT: &str = "/.longhaul/kit";
 const FOLDER: &str = "kits";
 const PROGRAM: &str = "longhaul";
 const LOADER: &str = "loader";
@@ -44,11 +45,11 @@ impl Kit {
         Ok(Self { key, has_loader: path.join(LOADER).exists(), path })
     }
 
-    /// The words that run the program inside a container.
-    pub(super) fn command(&self, arguments: [&str; 2]) -> Vec<String> {
-        let loader = [format!("{KIT}/{LOADER}"), "--library-path".to_owned(), KIT.to_owned()];
+    /// The words that run the program where the kit is seen at `kit`.
+    pub(super) fn command(&self, kit: &str, arguments: [&str; 2]) -> Vec<String> {
+        let loader = [format!("{kit}/{LOADER}"), "--library-path".to_owned(), kit.to_owned()];
         let loader = loader.into_iter().filter(|_| self.has_loader);
-        loader.chain([format!("{KIT}/{PROGRAM}")]).chain(arguments.map(str::to_owned)).collect()
+        loader.chain([format!("{kit}/{PROGRAM}")]).chain(arguments.map(str::to_owned)).collect()
     }
 }
 
