@@ -18,6 +18,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("worker", &["ledger", "runtime", "gateway", "workspace", "tool", "sandbox"]),
     ("api", &["ledger", "gateway", "tool"]),
     ("mcp", &["ledger", "gateway", "tool"]),
+    ("console", &["ledger"]),
     ("client", &[]),
     ("cli", &["client"]),
 ];

@@ -8,10 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::{Api, problem::ApiError};
-use crate::{
-    domain::{Actor, Role},
-    ledger::LedgerError,
-};
+use crate::{domain::Actor, ledger::LedgerError};
 
 /// An actor, with the token that proved it.
 pub(super) struct Auth {
@@ -46,7 +43,7 @@ impl Api {
     pub(super) async fn identify(&self, token: &SecretString) -> Result<Option<Actor>, LedgerError> {
         // Comparing hashes keeps the time taken from telling how much of the token was right.
         if Sha256::digest(token.expose_secret()) == Sha256::digest(self.admin_token.expose_secret()) {
-            return Ok(Some(Actor { name: "admin".to_owned(), role: Role::Admin, project: None }));
+            return Ok(Some(Actor::of_admin_token()));
         }
         if Sha256::digest(token.expose_secret())
             == Sha256::digest(client_token(&self.admin_token).expose_secret())

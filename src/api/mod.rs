@@ -16,6 +16,7 @@ mod projects;
 mod scrape;
 mod session_reader;
 mod sessions;
+mod sign_in;
 mod skills;
 mod steering;
 mod streams;
@@ -131,6 +132,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(github::routes())
         .merge(projects::routes())
         .merge(tokens::routes())
+        .merge(sign_in::routes())
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);

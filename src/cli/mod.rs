@@ -21,6 +21,7 @@ mod local_daemon;
 mod logs;
 mod mcp;
 mod notifier;
+mod open;
 mod project;
 mod prompt;
 mod review;
@@ -51,6 +52,12 @@ pub(crate) enum Command {
     Chat(chat::Arguments),
     /// List all that needs a person
     Inbox,
+    /// Open the console in a browser, by a link that signs it in
+    Open {
+        /// Only print the link
+        #[arg(long)]
+        no_browser: bool,
+    },
     /// Show a submission, and approve it or send it back
     Review(review::Arguments),
     /// List, show, follow and steer tasks
@@ -143,6 +150,7 @@ pub(crate) async fn run(
         Command::Chat(arguments) => chat::run(arguments, serve, client, screen).await,
         Command::Session(command) => session::run(command, client, screen).await,
         Command::Inbox => inbox::run(client, screen).await,
+        Command::Open { no_browser } => open::run(no_browser, client, screen).await,
         Command::Review(arguments) => review::run(arguments, client, screen).await,
         Command::Task(command) => task::run(command, client, screen).await,
         Command::Wait(command) => wait::run(command, client, screen).await,

@@ -45,10 +45,8 @@ pub(super) async fn find(id: &str, client: &Client) -> Result<(Task, Submission,
 pub(super) async fn run(arguments: Arguments, client: &Client, screen: &Screen) -> Result<Exit> {
     let (task, submission, was_named) = find(&arguments.id, client).await?;
     let given = match arguments.request_changes {
-        Some(comment) => Some(NewReview { verdict: Verdict::ChangesRequested, comment: Some(comment) }),
-        None => {
-            arguments.approve.then_some(NewReview { verdict: Verdict::Approved, comment: arguments.comment })
-        }
+        Some(comment) => Some(NewReview::new(Verdict::ChangesRequested, Some(comment))),
+        None => arguments.approve.then_some(NewReview::new(Verdict::Approved, arguments.comment)),
     };
     // A task's id does not say which submission is meant, so that one is shown before any verdict.
     if given.is_none() || !(was_named || screen.is_json()) {
@@ -89,6 +87,12 @@ pub(super) async fn show(
     Ok(())
 }
 
+/// While the daemon does not answer, it counts as open.
+pub(super) async fn is_open(submission: &Submission, client: &Client) -> bool {
+    let now = client.without_retries().submission(submission.id).await;
+    now.ok().is_none_or(|now| now.status == SubmissionStatus::AwaitingReview)
+}
+
 /// Asks for a verdict and records it.
 pub(super) async fn ask(
     submission: &Submission,
@@ -102,17 +106,9 @@ pub(super) async fn ask(
             Verdict::Approved => None,
             Verdict::ChangesRequested => Some(prompt::write("What should change?", screen).await?),
         };
-        Some(NewReview { verdict, comment })
+        Some(NewReview::new(verdict, comment))
     };
-    let quick = client.without_retries();
-    let is_open = async || {
-        quick
-            .submission(submission.id)
-            .await
-            .ok()
-            .is_none_or(|now| now.status == SubmissionStatus::AwaitingReview)
-    };
-    Ok(match prompt::while_open(question, is_open, screen).await {
+    Ok(match prompt::while_open(question, async || is_open(submission, client).await, screen).await {
         Asked::Answered(review) => match client.review(submission.id, &review).await {
             Err(ClientError::Refused(problem)) if problem.code == "wrong_state" => {
                 screen.print(&Text::of(Tone::Warn, format_args!("  Not recorded. {}", problem.detail)));

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    domain::{Check, Delivery, Filed, NewTask, OWN_GATES, Repo, text::headline},
+    domain::{Check, Delivery, Filed, NewTask, Repo},
 };
 
 #[derive(clap::Args)]
@@ -83,7 +83,7 @@ pub(super) async fn run(
         start: arguments.no_start.then_some(false),
         goal: goal(arguments.goal.as_deref(), arguments.file.as_deref()).await?,
         repo: repo(&arguments, client.address().is_this_machine(), screen).await?,
-        checks: Some(checks(arguments.checks)),
+        checks: Some(Check::of_commands(arguments.checks)),
         title: arguments.title,
         project: arguments.project,
         agent: arguments.agent,
@@ -126,19 +126,6 @@ async fn goal(typed: Option<&str>, file: Option<&Path>) -> Result<String> {
         None => input::read(file.unwrap_or(Path::new("-"))).await?,
     };
     Ok(text.trim_end().to_owned())
-}
-
-/// Each check is named after its command.
-fn checks(commands: Vec<String>) -> Vec<Check> {
-    let mut checks: Vec<Check> = Vec::new();
-    for run in commands {
-        let mut name = headline(&run, 60);
-        if name.is_empty() || OWN_GATES.contains(&&*name) || checks.iter().any(|check| check.name == name) {
-            name = format!("{name} (check {})", checks.len() + 1);
-        }
-        checks.push(Check { name, run, timeout_seconds: None });
-    }
-    checks
 }
 
 async fn repo(arguments: &Arguments, is_local: bool, screen: &Screen) -> Result<Option<Repo>> {

@@ -10,8 +10,8 @@ use super::{Client, Result};
 use crate::domain::{
     Execution, ExecutionId, Filed, Fork, Guidance, InboxItem, IssuedToken, NewAnswer, NewDependencies,
     NewExecution, NewReview, NewTask, NewToken, Page, PageQuery, PostedGate, Project, ProjectSettings,
-    Report, SessionId, SliceReport, Submission, SubmissionId, SubmissionQuery, Task, TaskId, TaskQuery,
-    Token, TokenId, TranscriptEntry, Wait, WaitId, WaitQuery, WaitStatus, rules::TaskCommand,
+    Report, SessionId, SignInLink, SliceReport, Submission, SubmissionId, SubmissionQuery, Task, TaskId,
+    TaskQuery, Token, TokenId, TranscriptEntry, Wait, WaitId, WaitQuery, WaitStatus, rules::TaskCommand,
 };
 
 const LARGEST_PAGE: Option<u16> = Some(500);
@@ -161,6 +161,12 @@ impl Client {
     /// It is sent once: this route takes no idempotency key, and a second try could issue a second token.
     pub(crate) async fn create_token(&self, new: &NewToken) -> Result<IssuedToken> {
         self.without_retries().send(Method::POST, "/v1/tokens", |request| request.json(new)).await
+    }
+
+    /// A URL that signs one browser in, and when it expires.
+    pub(crate) async fn console_link(&self) -> Result<(String, chrono::DateTime<chrono::Utc>)> {
+        let link: SignInLink = self.send(Method::POST, "/v1/console-links", |request| request).await?;
+        Ok((self.address().route().await?.url + &link.path, link.expires_at))
     }
 
     pub(crate) async fn tokens(&self) -> Result<Vec<Token>> {

@@ -8,6 +8,7 @@ use axum::Router;
 use crate::{
     api::{self, Api, Patches},
     config::Settings,
+    console::{self, Console},
     domain::{Commit, DEFAULT_AGENT, NewTask, Refusal},
     ledger::{Ledger, LedgerError},
     mcp,
@@ -16,14 +17,22 @@ use crate::{
     workspace::{Source, WorkspaceError, Workspaces},
 };
 
-pub(super) fn router(api: Api) -> Router {
+pub(super) fn router(api: Api, agents: Vec<String>) -> Router {
     let catalog = api.catalog.clone();
     let admit = move |new: &NewTask| {
         let (agent, model) = (new.agent.as_deref().unwrap_or(DEFAULT_AGENT), new.model.as_deref());
         catalog.check(agent, model).map(|()| catalog.unpriced(agent, model))
     };
-    let mcp = mcp::router(api.ledger.clone(), Arc::new(admit));
-    api::router(api.clone()).merge(api::behind_token(api, mcp))
+    let admit = Arc::new(admit);
+    let console = console::router(Console {
+        ledger: api.ledger.clone(),
+        admit: admit.clone(),
+        agents: agents.into(),
+        admin_token: api.admin_token.clone(),
+        shutdown: api.shutdown.clone(),
+    });
+    let mcp = mcp::router(api.ledger.clone(), admit);
+    api::router(api.clone()).merge(api::behind_token(api, mcp)).merge(console)
 }
 
 /// Its own `sandbox` setting is for the checks; nothing else of it runs here.

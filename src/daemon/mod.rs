@@ -125,8 +125,8 @@ async fn run(
         let admin_token = folder::admin_token(&dir)?;
         let api = Api {
             ledger: ledger.clone(),
-            catalog: roster,
             patches: doors::patches(settings, ledger),
+            catalog: roster.clone(),
             database_trouble,
             admin_token,
             github_secret: forge::webhook_secret(settings),
@@ -142,7 +142,7 @@ async fn run(
             if let Err(error) = std::fs::write(dir.url(), &url) {
                 tracing::warn!(%error, "cannot note the API's address; commands will need LONGHAUL_URL");
             }
-            doors::router(api)
+            doors::router(api, roster.agents().keys().cloned().collect())
         };
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving =

@@ -27,6 +27,10 @@ pub(crate) enum Power {
 }
 
 impl Actor {
+    pub(crate) fn of_admin_token() -> Self {
+        Self { name: "admin".to_owned(), role: Role::Admin, project: None }
+    }
+
     pub(crate) fn may(&self, power: Power) -> bool {
         match self.role {
             Role::Admin => true,
@@ -98,4 +102,12 @@ pub(crate) struct IssuedToken {
     pub(crate) token: String,
     #[serde(flatten)]
     pub(crate) details: Token,
+}
+
+/// Signs one browser in to the console, as the token that asked for it.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub(crate) struct SignInLink {
+    /// Put the daemon's URL before it. It works once.
+    pub(crate) path: String,
+    pub(crate) expires_at: DateTime<Utc>,
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{
     Budget, CallQuestion, Power, Reason, Reconciled, Refusal, Shortfall, TaskId, TaskStatus, WaitRequest,
-    field,
+    field, short,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -62,6 +62,37 @@ pub(crate) struct TaskBrief {
 }
 
 impl Answer {
+    pub(crate) fn describe(&self) -> String {
+        let (words, comment) = match self {
+            Self::Approval { approved: false, comment, .. } => ("Denied", comment),
+            Self::Approval { arguments: Some(_), comment, .. } => ("Approved with other arguments", comment),
+            Self::Approval { grant: true, comment, .. } => ("Approved for the whole task", comment),
+            Self::Approval { comment, .. } => ("Approved", comment),
+            Self::Reconciliation { outcome: Reconciled::Succeeded, comment } => ("It succeeded", comment),
+            Self::Reconciliation { outcome: Reconciled::Failed, comment } => ("It failed", comment),
+            Self::Reconciliation { outcome: Reconciled::Retry, comment } => ("Run it again", comment),
+            Self::Process => ("The command has ended", &None),
+            Self::Value { value } => {
+                return format!(
+                    "Answered: {}",
+                    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+                );
+            }
+            Self::Signal { name, value } => return format!("The signal {name:?} came: {value}"),
+            Self::TopUp { added } => return format!("Added {added}"),
+            Self::Tasks { tasks } => {
+                let line = |task: &TaskBrief| format!("{} {} {}", short(task.id), task.status, task.title);
+                return tasks.iter().map(line).collect::<Vec<_>>().join("\n");
+            }
+            Self::Subagent { succeeded: true, .. } => ("The subagent has finished", &None),
+            Self::Subagent { succeeded: false, .. } => ("The subagent did not finish", &None),
+            Self::Elapsed => ("The time has passed", &None),
+            Self::Released => ("Free to go on", &None),
+            Self::Expired => ("Nobody answered in time", &None),
+        };
+        comment.as_ref().map_or(words.to_owned(), |comment| format!("{words}: {comment}"))
+    }
+
     /// Whether `other` decides the same thing, whatever its comment.
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         let decision = |answer: &Self| {

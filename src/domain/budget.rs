@@ -54,7 +54,7 @@ pub(crate) fn dollars(nano_usd: i64) -> f64 {
 }
 
 /// Less than a cent must not read as nothing.
-fn in_dollars(usd: f64) -> String {
+pub(crate) fn in_dollars(usd: f64) -> String {
     if usd > 0.0 && usd < 0.01 { format!("${:.4}", usd.max(0.0001)) } else { format!("${usd:.2}") }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Actor, Budget, Delivery, Effect, PathPatterns, Power, Refusal, ToolCall, field};
+use super::{Actor, Budget, Delivery, Effect, PathPatterns, Power, Refusal, ToolCall, field, text::headline};
 
 /// The gates that the daemon names itself.
 pub(crate) const SETUP_GATE: &str = "setup";
@@ -101,6 +101,20 @@ pub(crate) struct Check {
 }
 
 impl Check {
+    /// Each is named after its command.
+    pub(crate) fn of_commands(commands: impl IntoIterator<Item = String>) -> Vec<Self> {
+        let mut checks: Vec<Self> = Vec::new();
+        for run in commands {
+            let mut name = headline(&run, 60);
+            if name.is_empty() || OWN_GATES.contains(&&*name) || checks.iter().any(|check| check.name == name)
+            {
+                name = format!("{name} (check {})", checks.len() + 1);
+            }
+            checks.push(Self { name, run, timeout_seconds: None });
+        }
+        checks
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
         Duration::from_secs(self.timeout_seconds.unwrap_or(DEFAULT_CHECK_SECONDS).into())
     }

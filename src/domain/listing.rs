@@ -111,7 +111,7 @@ impl Window {
     pub(crate) fn page<T>(&self, items: Vec<T>, key: impl Fn(&T) -> (DateTime<Utc>, Uuid)) -> Page<T> {
         self.page_by(items, |item| {
             let (at, id) = key(item);
-            format!("{}_{}", at.timestamp_micros(), id.simple())
+            cursor_at(at, id)
         })
     }
 
@@ -120,6 +120,10 @@ impl Window {
         items.truncate(self.limit.into());
         Page { next_cursor: items.last().filter(|_| has_more).map(cursor), items }
     }
+}
+
+pub(crate) fn cursor_at(at: DateTime<Utc>, id: Uuid) -> String {
+    format!("{}_{}", at.timestamp_micros(), id.simple())
 }
 
 impl PageQuery {

@@ -28,6 +28,7 @@ mod memory;
 mod message;
 mod notification;
 mod outside_claim;
+mod patch;
 mod problem;
 mod project;
 pub(crate) mod prompt;
@@ -50,6 +51,6 @@ pub(crate) use self::{
     actor::*, answer::*, budget::*, change::*, channel::*, compaction::*, contract::*, conversation::*,
     decision::*, delegation::*, effect::*, entry::*, event::*, evidence::*, execution::*, fact::*, flaw::*,
     fork::*, front_matter::*, id::*, listing::*, memory::*, message::*, notification::*, outside_claim::*,
-    problem::*, project::*, pull_request::*, refusal::*, repo::*, report::*, session::*, skill::*, state::*,
-    subagent::*, submission::*, task::*, transcript::*, wait::*,
+    patch::*, problem::*, project::*, pull_request::*, refusal::*, repo::*, report::*, session::*, skill::*,
+    state::*, subagent::*, submission::*, task::*, transcript::*, wait::*,
 };

@@ -1,8 +1,8 @@
 //! What the daemon says to an agent between executions.
 
 use super::{
-    CiCheck, Entry, ExecutionId, Gate, GateStatus, InputSource, MergeSource, Reason, Remark, TaskBrief,
-    text::fair_share, text::head_and_tail,
+    CiCheck, Entry, ExecutionId, Gate, GateStatus, InputSource, LineComment, MergeSource, Reason, Remark,
+    TaskBrief, text::fair_share, text::head_and_tail,
 };
 
 /// Shared among the failed checks, so that the message stays small in any context window.
@@ -21,8 +21,18 @@ pub(crate) fn checks_failed(gates: &[Gate]) -> Entry {
     Entry::input(InputSource::Checks, text.trim_end())
 }
 
-pub(crate) fn changes_requested(comment: Option<&str>) -> Entry {
-    let comment = comment.unwrap_or("(The reviewer left no comment. Compare your work with the goal again.)");
+pub(crate) fn changes_requested(comment: Option<&str>, on_lines: &[LineComment]) -> Entry {
+    let on_line = |on: &LineComment| {
+        format!(include_str!("prompts/line_comment.md"), place = on.place(), quote = on.quote, text = on.text)
+            .trim_end()
+            .to_owned()
+    };
+    let all: Vec<_> = comment.map(str::to_owned).into_iter().chain(on_lines.iter().map(on_line)).collect();
+    let comment = if all.is_empty() {
+        "(The reviewer left no comment. Compare your work with the goal again.)".to_owned()
+    } else {
+        all.join("\n\n")
+    };
     let text = format!(include_str!("prompts/changes_requested.md"), comment = comment);
     Entry::input(InputSource::Review, text.trim_end())
 }

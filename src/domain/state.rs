@@ -60,6 +60,8 @@ words! { "snake_case":
     Scope { Task, Session, User, Agent, Global }
     /// Why a changed file deserves a second look: it can change what the checks prove.
     Flag { Test, Build }
+    /// Which version of a file a line number counts in.
+    DiffSide { New, Old }
 }
 
 impl Scope {

@@ -1,6 +1,6 @@
 //! An agent's claim that a commit is ready, and what the daemon and people made of it.
 
-use super::{Flag, text::counted};
+use super::{Flag, LineComment, NewLineComment, text::counted};
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -130,9 +130,16 @@ pub(crate) struct NewReview {
     pub(crate) verdict: Verdict,
     /// With CHANGES_REQUESTED, this goes to the agent.
     pub(crate) comment: Option<String>,
+    /// So do these, each with its file, its line's number and the line itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) comments: Vec<NewLineComment>,
 }
 
 impl NewReview {
+    pub(crate) fn new(verdict: Verdict, comment: Option<String>) -> Self {
+        Self { verdict, comment, comments: Vec::new() }
+    }
+
     pub(crate) fn validate(&self) -> Result<(), Refusal> {
         field::comment("comment", self.comment.as_deref())
     }
@@ -143,6 +150,7 @@ pub(crate) struct Review {
     pub(crate) id: ReviewId,
     pub(crate) verdict: Verdict,
     pub(crate) comment: Option<String>,
+    pub(crate) comments: Vec<LineComment>,
     pub(crate) reviewer: String,
     pub(crate) created_at: DateTime<Utc>,
 }

@@ -40,6 +40,7 @@ mod jobs;
 mod journal;
 mod knowledge;
 mod leases;
+mod line_comments;
 mod liveness;
 mod memory;
 mod memory_jobs;
@@ -49,6 +50,7 @@ mod notifiers;
 mod offers;
 mod outbox;
 mod outside_claims;
+mod overview;
 mod pools;
 mod projects;
 mod pull_requests;
@@ -57,11 +59,14 @@ mod reports;
 mod retention;
 mod schedule;
 mod sessions;
+mod sign_ins;
 mod skills;
 mod starts;
 mod steering;
 mod subagents;
 mod submissions;
+mod task_search;
+mod task_story;
 mod tasks;
 mod telemetry;
 #[cfg(test)]
@@ -100,9 +105,13 @@ pub(crate) use self::{
     merges::{AppliedMerge, PendingMerge},
     offers::{HandedIn, Start},
     outbox::{Addressee, Letter},
+    overview::{Attention, DailySpend, QueueSummary, WorkerState},
     pools::PoolSettings,
     pull_requests::Finding,
+    sign_ins::{COOKIE_LIFE, Credential},
     submissions::Work,
+    task_search::{COUNT_CAP, SEARCH_DEPTH, TaskLine},
+    task_story::{Kinship, MOST_RELATIVES, Relative},
     telemetry::{Backlog, describe_metrics},
     tokens::generate_secret,
     tx::{Caller, IdempotencyKey},

@@ -13,8 +13,8 @@ use super::{
     tx::{Subject, Tx},
 };
 use crate::domain::{
-    Actor, ChangedFile, Claim, Commit, Diff, Evidence, ExecutionId, Happened, Page, Refusal, Review,
-    Submission, SubmissionId, SubmissionQuery, SubmissionStatus, Window, flag, ids_from,
+    Actor, ChangedFile, Claim, Commit, Diff, Evidence, ExecutionId, Happened, LineComment, Page, Refusal,
+    Review, Submission, SubmissionId, SubmissionQuery, SubmissionStatus, Window, flag, ids_from,
 };
 
 /// What an execution hands in: the workspace as one commit, and the agent's word on it.
@@ -167,11 +167,19 @@ impl Ledger {
                 &row.cited,
                 row.id.0,
             );
-            let reviews = sqlx::query_as!(
-                Review,
-                "select id, verdict, comment, reviewer, created_at from reviews where submission_id = $1 order by created_at",
+            let reviews = sqlx::query!(
+                r#"select id, verdict, comment, comments as "comments: Json<Vec<LineComment>>", reviewer, created_at
+                   from reviews where submission_id = $1 order by created_at"#,
                 row.id.0,
             );
+            let reviews = reviews.map(|row| Review {
+                id: row.id,
+                verdict: row.verdict,
+                comment: row.comment,
+                comments: row.comments.0,
+                reviewer: row.reviewer,
+                created_at: row.created_at,
+            });
             submissions.push(Submission {
                 gates: gates::latest(&mut *db, row.id).await?,
                 evidence: evidence.fetch_all(&mut *db).await?,

@@ -76,10 +76,14 @@ impl Ledger {
     }
 
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Option<Actor>> {
+        self.authenticate_hash(&Sha256::digest(token)).await
+    }
+
+    pub(super) async fn authenticate_hash(&self, sha256: &[u8]) -> Result<Option<Actor>> {
         let actor = sqlx::query_as!(
             Actor,
             "select name, role, project_id as project from tokens where sha256 = $1 and revoked_at is null",
-            &Sha256::digest(token)[..],
+            sha256,
         );
         Ok(actor.fetch_optional(&self.pool).await?)
     }

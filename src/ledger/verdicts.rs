@@ -151,14 +151,16 @@ impl Ledger {
         if let Some((mut task, status)) = tx.lock_submission_for(caller, id).await? {
             task.contract.entitle(actor, Duty::Review)?;
             may_review(status, new.verdict)?;
+            let on_lines = super::line_comments::quoted(&mut *tx.db, actor, id, &new.comments).await?;
             let comment = new.comment.as_deref().filter(|comment| !comment.trim().is_empty());
             sqlx::query!(
-                "insert into reviews (id, submission_id, verdict, comment, reviewer) values ($1, $2, $3, $4, $5)",
+                "insert into reviews (id, submission_id, verdict, comment, reviewer, comments) values ($1, $2, $3, $4, $5, $6::text::json)",
                 ReviewId::generate().0,
                 id.0,
                 new.verdict as _,
                 comment,
                 actor.name,
+                super::codec::to_json(&on_lines),
             )
             .execute(&mut *tx.db)
             .await?;
@@ -169,7 +171,7 @@ impl Ledger {
                     tx.advance(&mut task, id).await?;
                 }
                 Verdict::ChangesRequested => {
-                    tx.rework(&mut task, &[prompt::changes_requested(comment)]).await?
+                    tx.rework(&mut task, &[prompt::changes_requested(comment, &on_lines)]).await?
                 }
             }
         }

@@ -6,7 +6,8 @@ use self::stage::Stage;
 use super::{
     CliError, Exit, Result, Screen,
     follow::Follower,
-    prompt, review, screen,
+    prompt::{self, Asked},
+    review, screen,
     text::{Text, Tone},
     view,
 };
@@ -58,9 +59,15 @@ async fn to_the_end(repo: Repo, client: &Client, screen: &Screen) -> Result<Opti
         ..NewTask::default()
     };
     let mut follower = Follower::begin(&client.create_task(&new).await?.task, client, screen);
+    let mut is_in_console = false;
     while let Some((task, exit)) = follower.until_rest().await? {
         let submission = match (exit, task.submission_id) {
-            (Exit::Success, _) => return Ok(Some(task)),
+            (Exit::Success, _) => {
+                if is_in_console {
+                    prompt::answer("The console closes with the demo. Press Enter to end it.", screen).await;
+                }
+                return Ok(Some(task));
+            }
             (Exit::AwaitsReview, Some(id)) => client.submission(id).await?,
             _ => {
                 let reason = task.reason.map(|reason| reason.message).unwrap_or_default();
@@ -69,18 +76,27 @@ async fn to_the_end(repo: Repo, client: &Client, screen: &Screen) -> Result<Opti
         };
         screen.print(Text::new().end());
         review::show(&task, &submission, client, screen).await?;
-        // A script could not act on a request for changes.
-        if !screen.can_ask() {
+        screen.print(&view::demo::console(&client.console_link().await?.0));
+        if screen.can_ask() {
+            // A script could not act on a request for changes.
+            let question = view::review::question(&submission);
+            let approval = prompt::choose(&question, &[("approve", ())], screen);
+            match prompt::while_open(approval, async || review::is_open(&submission, client).await, screen)
+                .await
+            {
+                Asked::Answered(()) => {}
+                Asked::Quit => break,
+                Asked::Moot => {
+                    is_in_console = true;
+                    continue;
+                }
+            }
+        } else {
             screen.print(
                 Text::new().end().line(Tone::Faint, "There is no terminal to ask on, so the demo approves."),
             );
-        } else if prompt::choose(&view::review::question(&submission), &[("approve", ())], screen)
-            .await
-            .is_none()
-        {
-            break;
         }
-        client.review(submission.id, &NewReview { verdict: Verdict::Approved, comment: None }).await?;
+        client.review(submission.id, &NewReview::new(Verdict::Approved, None)).await?;
     }
     Ok(None)
 }

@@ -21,6 +21,13 @@ pub(in crate::cli) fn unconfined(fault: &str) -> Text {
     text
 }
 
+pub(in crate::cli) fn console(link: &str) -> Text {
+    let mut text = Text::new();
+    text.end().line(Plain, "While the demo runs, this link opens its console, where you can review too:");
+    text.add(Plain, "  ").line(Accent, link);
+    text
+}
+
 /// `history` is git's own account of the repository.
 pub(in crate::cli) fn delivered(task: &Task, history: &str) -> Text {
     let mut text = Text::new();

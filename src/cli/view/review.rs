@@ -27,6 +27,9 @@ pub(in crate::cli) fn detail(task: &Task, submission: &Submission, diff: &str) -
     for review in &submission.reviews {
         let comment = review.comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
         text.field("review", Plain, format_args!("{} by {}{comment}", review.verdict, review.reviewer));
+        for on_line in &review.comments {
+            text.field("", Plain, format_args!("{}: {}", on_line.place(), on_line.text));
+        }
     }
     text.append(claims(submission)).append(observations(submission)).append(changes(submission, diff));
     text

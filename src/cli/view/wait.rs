@@ -91,39 +91,23 @@ pub(in crate::cli) fn spelled_out(arguments: &Value) -> String {
 }
 
 pub(super) fn answer(answer: &Answer) -> (Tone, String) {
-    let (tone, words, comment) = match answer {
-        Answer::Approval { approved: false, comment, .. } => (Bad, "Denied", comment),
-        Answer::Approval { arguments: Some(_), comment, .. } => {
-            (Good, "Approved with other arguments", comment)
-        }
-        Answer::Approval { grant: true, comment, .. } => (Good, "Approved for the whole task", comment),
-        Answer::Approval { comment, .. } => (Good, "Approved", comment),
-        Answer::Reconciliation { outcome: Reconciled::Succeeded, comment } => (Good, "It succeeded", comment),
-        Answer::Reconciliation { outcome: Reconciled::Failed, comment } => (Bad, "It failed", comment),
-        Answer::Reconciliation { outcome: Reconciled::Retry, comment } => (Warn, "Run it again", comment),
-        Answer::Process => (Faint, "The command has ended", &None),
-        Answer::Value { value } => {
-            return (
-                Good,
-                format!("Answered: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)),
-            );
-        }
-        Answer::Signal { name, value } => return (Good, format!("The signal {name:?} came: {value}")),
-        Answer::TopUp { added } => return (Good, format!("Added {added}")),
-        Answer::Tasks { tasks } => {
-            let lines: Vec<_> = tasks
-                .iter()
-                .map(|task| format!("{} {} {}", short(task.id), task.status, task.title))
-                .collect();
-            return (Faint, lines.join("\n"));
-        }
-        Answer::Subagent { succeeded: true, .. } => (Faint, "The subagent has finished", &None),
-        Answer::Subagent { succeeded: false, .. } => (Bad, "The subagent did not finish", &None),
-        Answer::Elapsed => (Faint, "The time has passed", &None),
-        Answer::Released => (Faint, "Free to go on", &None),
-        Answer::Expired => (Warn, "Nobody answered in time", &None),
+    let tone = match answer {
+        Answer::Approval { approved: false, .. }
+        | Answer::Reconciliation { outcome: Reconciled::Failed, .. }
+        | Answer::Subagent { succeeded: false, .. } => Bad,
+        Answer::Reconciliation { outcome: Reconciled::Retry, .. } | Answer::Expired => Warn,
+        Answer::Approval { .. }
+        | Answer::Reconciliation { .. }
+        | Answer::Value { .. }
+        | Answer::Signal { .. }
+        | Answer::TopUp { .. } => Good,
+        Answer::Process
+        | Answer::Tasks { .. }
+        | Answer::Subagent { .. }
+        | Answer::Elapsed
+        | Answer::Released => Faint,
     };
-    (tone, comment.as_ref().map_or(words.to_owned(), |comment| format!("{words}: {comment}")))
+    (tone, answer.describe())
 }
 
 /// A flag of `wait top-up`, and as much again as the limit that was reached.

@@ -81,7 +81,7 @@ impl Walk {
             (13..15, _) => tell(TaskCommand::Complete).await,
             (roll, Some(submission)) => {
                 let verdict = if roll == 15 { Verdict::ChangesRequested } else { Verdict::Approved };
-                ledger.review(admin, submission, &NewReview { verdict, comment: None }).await.map(drop)
+                ledger.review(admin, submission, &NewReview::new(verdict, None)).await.map(drop)
             }
         }
     }
@@ -217,7 +217,7 @@ impl Walk {
                 Some(ReasonCode::AwaitingCompletion) => tell(TaskCommand::Complete).await,
                 Some(ReasonCode::Signal) => ledger.signal(admin, task.id, "go", &json!(1)).await.map(drop),
                 Some(ReasonCode::AwaitingReview) => {
-                    let approval = NewReview { verdict: Verdict::Approved, comment: None };
+                    let approval = NewReview::new(Verdict::Approved, None);
                     ledger.review(admin, task.submission_id.unwrap(), &approval).await.map(drop)
                 }
                 Some(ReasonCode::DependencyCancelled) => ledger
