@@ -14,6 +14,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::{
+    api::Limits,
     client::DataDir,
     daemon::{RetentionSettings, logging::LogFormat},
     domain::{Channel, DEFAULT_AGENT, Scope},
@@ -77,6 +78,7 @@ pub(crate) struct Settings {
     pub(crate) role: DaemonRole,
     pub(crate) log_format: LogFormat,
     pub(crate) database: DatabaseSettings,
+    pub(crate) limits: Limits,
     pub(crate) retention: RetentionSettings,
     pub(crate) worker: WorkerSettings,
     pub(crate) models: BTreeMap<String, ModelSettings>,

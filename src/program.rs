@@ -1,9 +1,9 @@
 //! The `longhaul` command: reads the arguments and hands over to the daemon, the shim or the CLI.
 
-use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, io::Write, num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 
 use crate::{
     bench,
@@ -67,6 +67,8 @@ enum Command {
     Backup { file: PathBuf },
     /// Fill a new data folder from a backup
     Restore { file: PathBuf },
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// What the variables say of a daemon that is started with no flags.
@@ -153,6 +155,12 @@ async fn run(command: Command, location: &Location, screen: &Screen) -> Result<E
             let settings = unflagged_settings(location)?;
             backup::restore(&settings, &file).await?;
             Ok(cli::backup::restored(&settings.data_dir().0, screen))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "longhaul", &mut script);
+            std::io::stdout().write_all(&script).context("cannot print the script")?;
+            Ok(Exit::Success)
         }
         Command::Client(command) => {
             let settings = unflagged_settings(location)?;

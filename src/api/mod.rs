@@ -9,6 +9,7 @@ mod extract;
 mod facts;
 mod github;
 mod health;
+mod limits;
 mod messages;
 mod notifiers;
 mod problem;
@@ -52,7 +53,7 @@ use crate::{
     ledger::{Ledger, LedgerError},
 };
 
-pub(crate) use self::{auth::client_token, claims::behind_token};
+pub(crate) use self::{auth::client_token, claims::behind_token, limits::Limits};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 /// A request that takes this long is stuck on a database that has stopped answering.

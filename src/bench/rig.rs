@@ -60,7 +60,7 @@ impl Plan<'_> {
     pub(super) const USUAL: Self = Self { roles: &["all"], turns: 1, concurrency: None, provider: None };
 
     fn settings(&self) -> Result<String> {
-        let mut settings = String::new();
+        let mut settings = "limits.requests_per_minute = 10_000_000\n".to_owned();
         let mut agent = |name: &str, model: &str| {
             writeln!(settings, "[models.{name}]\n{model}\ncontext_window = 128000")?;
             writeln!(settings, "[agents.{name}]\nmodel = {name:?}\nmemory.extract = false")

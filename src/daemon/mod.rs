@@ -142,7 +142,7 @@ async fn run(
             if let Err(error) = std::fs::write(dir.url(), &url) {
                 tracing::warn!(%error, "cannot note the API's address; commands will need LONGHAUL_URL");
             }
-            doors::router(api, roster.agents().keys().cloned().collect())
+            settings.limits.guard(doors::router(api, roster.agents().keys().cloned().collect()))
         };
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving =
