@@ -5,6 +5,7 @@ mod api;
 mod approvals;
 mod chaos;
 mod cli;
+mod console;
 mod control;
 mod doors;
 mod faults;

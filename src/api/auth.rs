@@ -8,7 +8,10 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use super::{Api, problem::ApiError};
-use crate::{domain::Actor, ledger::LedgerError};
+use crate::{
+    domain::{Actor, Role},
+    ledger::LedgerError,
+};
 
 /// An actor, with the token that proved it.
 pub(super) struct Auth {

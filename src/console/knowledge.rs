@@ -10,7 +10,7 @@ use super::{
     fault::Result,
     needs::{Card, Subject},
     page::{Html, link},
-    text::{Figure, Moment, Named, Written},
+    text::{Moment, Named, Written},
     visit::{Path, Visit},
 };
 use crate::domain::{

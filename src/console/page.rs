@@ -5,7 +5,12 @@ use std::fmt;
 use askama::{Template, filters::HtmlSafe};
 use axum::response::{self, IntoResponse, Response};
 
-use super::{assets, fault::Result, text::Figure, visit::Visit};
+use super::{
+    assets,
+    fault::Result,
+    text::{Figure, Named},
+    visit::Visit,
+};
 use crate::{
     domain::{Actor, Power, TaskId},
     ledger::Attention,

@@ -9,7 +9,7 @@ use super::{
     fault::Result,
     knowledge::{self, Cursors},
     needs::Card,
-    page::{Html, Section, Tab, Tabs, Watch, link},
+    page::{Html, Section, Tab, Tabs, Watch},
     text::{Figure, Moment, Named, Written},
     timeline, transcript,
     visit::{Path, Query, Visit},

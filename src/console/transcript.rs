@@ -45,7 +45,7 @@ struct Folded {
 
 enum Item {
     Input { source: InputSource, text: Html },
-    Reply { step: i64, model: String, text: Option<Html>, calls: Vec<Folded> },
+    Reply { step: i64, model: String, thinking: String, text: Option<Html>, calls: Vec<Folded> },
     Note { mark: &'static str, text: String, href: Option<String> },
     Fold { title: &'static str, text: String },
 }
@@ -143,7 +143,7 @@ fn fold(entries: Vec<TranscriptEntry>, mut step: i64) -> Vec<Shown> {
         let note = |mark, text: &str| Item::Note { mark, text: text.excerpt(), href: None };
         let item = match said {
             Said::Input { source, text } => Item::Input { source, text: text.excerpt().prose() },
-            Said::Reply { model, text, calls } => {
+            Said::Reply { model, text, thinking, calls } => {
                 step += 1;
                 let calls = calls.into_iter().map(|asked| Folded {
                     id: asked.id,
@@ -158,6 +158,7 @@ fn fold(entries: Vec<TranscriptEntry>, mut step: i64) -> Vec<Shown> {
                 Item::Reply {
                     step,
                     model,
+                    thinking: thinking.excerpt().printed(),
                     text: (!text.trim().is_empty()).then(|| text.excerpt().prose()),
                     calls: calls.collect(),
                 }

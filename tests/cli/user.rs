@@ -140,7 +140,7 @@ impl Job {
     /// Waits until `piece` has been printed `times` times, and returns the output without its styles.
     pub async fn shows_times(&self, piece: &str, times: usize) -> String {
         until(&format!("{piece:?} is shown"), async || {
-            let shown = console::strip_ansi_codes(&(self.stdout() + &self.stderr())).into_owned();
+            let shown = console::strip_ansi_codes(&(self.stdout() + self.stderr().as_str())).into_owned();
             (shown.matches(piece).count() >= times).then_some(shown)
         })
         .await

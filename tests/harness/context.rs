@@ -144,7 +144,7 @@ async fn the_results_of_one_step_together_fit_a_small_window() {
         (0..5).fold(read("big.txt"), |answer, _| answer.and_call("read_file", json!({"path": "big.txt"})));
     let world = World::scripted(vec![many, Answer::text("Done.")]).await;
     let repo = world.repo(&[("big.txt", &"some words\n".repeat(1500))]);
-    let daemon = with_window(&world, 16_000, "").daemon().await;
+    let daemon = world.with_window(16_000, "").daemon().await;
 
     daemon
         .api
@@ -175,7 +175,7 @@ async fn run_code_is_asked_about_wherever_a_shell_command_would_be() {
 async fn instructions_that_would_fill_a_small_window_are_cut_with_a_warning() {
     let world = World::scripted(vec![Answer::text("Done.")]).await;
     let repo = world.repo(&[("AGENTS.md", &"Mind the gap. ".repeat(2000))]);
-    let daemon = with_window(&world, 16_000, "").daemon().await;
+    let daemon = world.with_window(16_000, "").daemon().await;
 
     let task = daemon
         .api

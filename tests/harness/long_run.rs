@@ -44,7 +44,7 @@ async fn count_to(steps: usize, kills: &[usize]) -> (Vec<Instant>, Vec<f64>) {
         }
     }))
     .await;
-    let mut daemon = with_window(&world, WINDOW, "memory.extract = false").daemon().await;
+    let mut daemon = world.with_window(WINDOW, "memory.extract = false").daemon().await;
     let task = daemon.api.file(json!({"goal": GOAL, "review": false})).await;
 
     let mut memory = Vec::new();

@@ -25,18 +25,6 @@ fn turn(seen: &Seen, answers: &[Answer]) -> Answer {
     answers.get(seen.turn).cloned().unwrap_or_else(|| Answer::text("Done."))
 }
 
-/// Settings with `more` for the agent, and a window of so many tokens for its model.
-fn with_window<'a>(world: &'a World, tokens: usize, more: &str) -> &'a World {
-    let path = world.configure(more).path("settings.toml");
-    let settings = std::fs::read_to_string(&path).unwrap();
-    std::fs::write(
-        path,
-        settings.replacen("backoff_min", &format!("context_window = {tokens}\nbackoff_min"), 1),
-    )
-    .unwrap();
-    world
-}
-
 async fn open_session(api: &Api, body: Value) -> Value {
     api.post("/v1/sessions", body).await.ok()
 }

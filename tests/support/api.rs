@@ -70,6 +70,21 @@ impl Frames {
     }
 }
 
+/// What a browser holds once it is signed in to the console.
+#[derive(Clone)]
+pub struct Visitor {
+    pub api: Api,
+    pub cookie: String,
+    pub key: String,
+}
+
+impl Visitor {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.api.client.request(method, format!("{}{path}", self.api.url));
+        request.header("cookie", &self.cookie).header("longhaul-key", &self.key)
+    }
+}
+
 impl Api {
     pub fn new(url: &str, token: &str) -> Self {
         // Loading the system's certificates takes longer than most tests do.
@@ -87,6 +102,17 @@ impl Api {
         let issued =
             self.post("/v1/tokens", json!({"name": role, "role": role, "project": project})).await.ok();
         self.with_token(text(&issued["token"]))
+    }
+
+    /// Signs in to the console with the token. If that is refused, the cookie and the key are empty.
+    pub async fn visitor(&self) -> Visitor {
+        let offer = self.request(Method::POST, "/sign-in").header("longhaul-key", "none");
+        let answer = offer.body(format!("token={}", self.token)).send().await.unwrap();
+        let cookie =
+            answer.headers().get("set-cookie").and_then(|line| line.to_str().ok()?.split(';').next());
+        let cookie = cookie.unwrap_or_default().to_owned();
+        let key = answer.json::<Value>().await.map(|body| text(&body["key"]).to_owned()).unwrap_or_default();
+        Visitor { api: self.clone(), cookie, key }
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {

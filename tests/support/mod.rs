@@ -14,7 +14,7 @@ mod world;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    api::{Api, Frame, Reply, id, text},
+    api::{Api, Frame, Reply, Visitor, id, text},
     daemon::{ADMIN_TOKEN, Daemon, longhaul},
     provider::{Answer, FakeProvider, Hold, Seen},
     repo::Repo,

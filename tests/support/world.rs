@@ -84,6 +84,18 @@ impl World {
         self
     }
 
+    /// As `configure`, with a line for the table `[models.main]`.
+    pub fn configure_model(&self, line: &str, more: &str) -> &Self {
+        let path = self.configure(more).path("settings.toml");
+        let settings = fs::read_to_string(&path).unwrap();
+        fs::write(path, settings.replacen("backoff_min", &format!("{line}\nbackoff_min"), 1)).unwrap();
+        self
+    }
+
+    pub fn with_window(&self, tokens: usize, more: &str) -> &Self {
+        self.configure_model(&format!("context_window = {tokens}"), more)
+    }
+
     pub fn dir(&self) -> &Path {
         self.dir.path()
     }
@@ -98,8 +110,12 @@ impl World {
 
     /// The command for a daemon on this database whose data folder is named `host`.
     pub fn serve(&self, host: &str) -> Command {
+        self.serve_at(host, "127.0.0.1:0")
+    }
+
+    fn serve_at(&self, host: &str, address: &str) -> Command {
         let mut command = longhaul(self.dir());
-        command.args(["serve", "--listen", "127.0.0.1:0", "--config", "settings.toml", "--data-dir", host]);
+        command.args(["serve", "--listen", address, "--config", "settings.toml", "--data-dir", host]);
         command.env("LONGHAUL_DATABASE_URL", &self.database.url).env("LONGHAUL_ADMIN_TOKEN", ADMIN_TOKEN);
         command
     }
@@ -110,6 +126,11 @@ impl World {
 
     pub async fn daemon_on(&self, host: &str) -> Daemon {
         Daemon::start(self.serve(host), self.dir()).await
+    }
+
+    /// One that takes the place of the daemon that had this URL.
+    pub async fn daemon_at(&self, url: &str) -> Daemon {
+        Daemon::start(self.serve_at("host-a", url.trim_start_matches("http://")), self.dir()).await
     }
 
     /// The shims of this world's hosts that are running a command.

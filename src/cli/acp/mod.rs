@@ -144,7 +144,7 @@ impl<'a> Door<'a> {
                     Incoming::Cancel(cancel) => drop(orders.get(&*cancel.session_id.0).map(|to| to.send(Order::Cancel))),
                     Incoming::Request(request, responder) => match *request {
                         ClientRequest::PromptRequest(prompt) => match orders.get(&*prompt.session_id.0) {
-                            Some(to) => drop(to.send(Order::Prompt(prompt.prompt, responder.cast()))),
+                            Some(to) => drop(to.send(Order::Prompt(prompt.prompt, Box::new(responder.cast())))),
                             None => drop(responder.respond_with_error(unknown_session())),
                         },
                         other => answering.push(self.answer(other, responder)),

@@ -31,7 +31,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 const SHOWN_PATCH_BYTES: usize = 200_000;
 
 pub(super) enum Order {
-    Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
+    Prompt(Vec<ContentBlock>, Box<Responder<PromptResponse>>),
     Cancel,
 }
 
@@ -92,7 +92,7 @@ impl<'a> Thread<'a> {
                 Some(Order::Prompt(blocks, responder)) => match self.take(&blocks).await {
                     Ok(Some(execution)) => {
                         self.following = Some(execution);
-                        self.prompts.push(responder);
+                        self.prompts.push(*responder);
                     }
                     Ok(None) => drop(responder.respond(PromptResponse::new(StopReason::EndTurn))),
                     Err(error) => drop(responder.respond_with_error(refusal(&error))),

@@ -85,8 +85,10 @@ async fn starts_that_share_a_key_and_a_commit_make_one_execution() {
     let started = started.await;
 
     assert_eq!(started[0].as_ref().unwrap().id, started[1].as_ref().unwrap().id);
-    let code = "idempotency_key_reused";
-    assert!(matches!(&started[2], Err(LedgerError::Refused(refusal)) if refusal.code() == code));
+    assert!(matches!(
+        &started[2],
+        Err(LedgerError::Refused(Refusal::Conflict { code: "idempotency_key_reused", .. }))
+    ));
     assert_eq!(fixture.claim(&fixture.worker().await).await.len(), 2);
 }
 
@@ -94,13 +96,15 @@ async fn starts_that_share_a_key_and_a_commit_make_one_execution() {
 async fn the_short_start_opens_no_project_to_another_s_token_and_skips_no_budget() {
     let fixture = Fixture::new(4).await;
     let (ledger, admin) = (&fixture.ledger, &fixture.admin);
-    let own = ledger.set_project(&admin.actor, "own", &ProjectSettings::default()).await.unwrap();
+    ledger.set_project(&admin.actor, "own", &ProjectSettings::default()).await.unwrap();
+    let own = sqlx::query_scalar("select id from projects where name = 'own'");
+    let own = own.fetch_one(&ledger.pool).await.unwrap();
     ledger.set_project(&admin.actor, "other", &ProjectSettings::default()).await.unwrap();
     let contract =
         Contract { budget: Some(Budget { steps: Some(1), ..Budget::default() }), ..Contract::default() };
     let settings = ProjectSettings { contract: Some(contract), ..ProjectSettings::default() };
     ledger.set_project(&admin.actor, "thrifty", &settings).await.unwrap();
-    let scoped = Caller { actor: Actor { project: Some(own.id), ..admin.actor.clone() }, key: None };
+    let scoped = Caller { actor: Actor { project: Some(own), ..admin.actor.clone() }, key: None };
 
     let cases = [
         (&scoped, None),
@@ -116,7 +120,7 @@ async fn the_short_start_opens_no_project_to_another_s_token_and_skips_no_budget
 
     assert_eq!(taken.await, [true, true, false, false, false]);
     let leases = fixture.claim(&fixture.worker().await).await;
-    assert_eq!(leases.iter().map(|lease| lease.project).collect::<Vec<_>>(), [own.id; 2]);
+    assert_eq!(leases.iter().map(|lease| lease.project).collect::<Vec<_>>(), [own; 2]);
 }
 
 #[tokio::test]
