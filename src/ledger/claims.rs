@@ -14,7 +14,7 @@ use sqlx::PgExecutor;
 
 use super::{Lease, Ledger, Result, Worker, WorkspaceState};
 use crate::domain::{
-    Commit, Contract, ExecutionId, HostId, Repo, SessionOptions, SubagentRole,
+    Commit, Contract, ExecutionId, HostId, ProjectId, Repo, SessionOptions, SubagentRole, WorkspaceId,
     fairness::{self, Candidate, Load, ModelLimit},
     rules::CRASHES_BEFORE_ISOLATION,
 };
@@ -103,7 +103,8 @@ impl Ledger {
         Ok(claimed)
     }
 
-    /// At most one for each shared workspace, and whether there is such a one.
+    /// At most one for each shared workspace, and whether there is such a one. Named executions and suspects
+    /// are looked up, since they may be anywhere in a lane.
     async fn candidates(&self, worker: &Worker, taking: Taking<'_>) -> Result<(Vec<Candidate>, bool)> {
         let rows = sqlx::query!(
             r#"with recursive lanes as (
@@ -114,13 +115,10 @@ impl Ledger {
                        select project_id, lane from executions
                        where status = 'READY' and ready_at is not null and may_run and (project_id, lane) > (l.project_id, l.lane)
                        order by project_id, lane limit 1) next
-               )
-               select head.id, head.shared_workspace, head.project_id, head.lane, head.priority, head.ready_at as "ready_at!",
-                      (select concurrency from projects where id = l.project_id)
-               from lanes l, lateral (
+               ),
+               claimable as not materialized (
                    select e.id, e.shared_workspace, e.project_id, e.lane, e.priority, e.ready_at from executions e
-                   where e.project_id = l.project_id and e.lane = l.lane and e.status = 'READY' and e.may_run
-                     and e.ready_at <= now() and (e.crashes >= $2) = $3 and ($7::uuid[] is null or e.id = any($7))
+                   where e.status = 'READY' and e.may_run and e.ready_at <= now() and (e.crashes >= $2) = $3
                      and (e.shared_workspace is null or not is_anothers_turn(e.shared_workspace, e.id))
                      and (e.host_id is null or e.host_id = $1 or (
                          select case
@@ -130,8 +128,20 @@ impl Ledger {
                                   and h.left_at < now() - make_interval(secs => $5)
                              else not exists (select from workers where host_id = h.id and not draining)
                                   or e.ready_at < now() - make_interval(secs => $4)
-                         end from hosts h where h.id = e.host_id))
-                   order by e.priority desc, e.ready_at limit $6) head"#,
+                         end from hosts h where h.id = e.host_id))),
+               found as (
+                   select head.* from lanes l, lateral (
+                       select * from claimable where project_id = l.project_id and lane = l.lane
+                       order by priority desc, ready_at limit $6) head
+                   where $7::uuid[] is null and not $3
+                   union all
+                   select * from claimable
+                   where id = any(coalesce($7, array(select id from executions where status = 'READY' and crashes > 0)))
+                     and ($7 is not null or $3))
+               select id as "id!: ExecutionId", shared_workspace as "shared_workspace: WorkspaceId", project_id as "project_id!: ProjectId",
+                      lane as "lane!", priority as "priority!", ready_at as "ready_at!",
+                      (select concurrency from projects where id = found.project_id)
+               from found"#,
             worker.host.0,
             CRASHES_BEFORE_ISOLATION,
             taking.suspects,
