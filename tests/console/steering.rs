@@ -35,7 +35,7 @@ async fn a_transcript_grows_while_it_is_open_keeps_what_is_typed_and_outlasts_a_
         daemon = world.daemon_at(&daemon.url).await;
         daemon.api.tell(&task, "pause").await.ok();
         browser.shows("#commands", "Resume").await;
-        assert_eq!(browser.texts("#connection").await.unwrap(), [""; 0]);
+        until("it is connected", async || browser.texts("#connection").await.filter(Vec::is_empty)).await;
         assert_eq!(
             browser.run("return document.querySelector('[action$=guidance] textarea').value").await,
             "Half a thought"
@@ -60,7 +60,7 @@ async fn a_task_is_filed_found_by_keyboard_steered_forked_and_cancelled() {
     browser.fill("[name=goal]", "Prüfe die 請求書\nin full").await;
     browser.fill("[name=model]", "nobody:x").await;
     browser.press("File the task").await;
-    browser.shows("[role=alert]", "model").await;
+    browser.shows("[role=alert]", "nobody").await;
     browser.fill("[name=model]", "").await;
     browser.fill("[name=checks]", "true\n\ntest -d .").await;
     browser.press("File the task").await;
