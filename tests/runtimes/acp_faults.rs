@@ -109,10 +109,8 @@ async fn what_is_unknown_is_declined_and_an_endless_line_a_misfit_and_another_ve
     agent.answer(&hello["id"], json!({"protocolVersion": 2})).await;
     agent.send("!exit").await;
 
-    assert_eq!(
-        daemon.api.task_reaches(&task, "BLOCKED").await["reason"]["message"],
-        "The agent speaks ACP version 2, and longhaul speaks 1."
-    );
+    let reason = &daemon.api.task_reaches(&task, "BLOCKED").await["reason"];
+    assert!(text(&reason["message"]).contains("version 1 but peer negotiated 2"), "{reason}");
     let story = story(&daemon, &task).await;
     assert_eq!(story[1], "notice: The agent outside wrote a line of over 16777216 bytes.");
     assert!(

@@ -17,8 +17,6 @@ use super::{
 };
 use crate::{domain::ReasonCode, runtime::Halt};
 
-const VERSION: ProtocolVersion = ProtocolVersion::V1;
-
 pub(super) struct Opened {
     pub(super) id: String,
     /// The agent remembers it.
@@ -69,17 +67,12 @@ pub(super) async fn open(
 }
 
 async fn greet(link: &mut Link<'_>) -> Result<InitializeResponse, Broke> {
-    let hello = InitializeRequest::new(VERSION)
+    let hello = InitializeRequest::new(ProtocolVersion::V1)
         .client_info(Implementation::new("longhaul", env!("CARGO_PKG_VERSION")));
     let (answer, _) = ask(link, ClientRequest::InitializeRequest(hello)).await?;
-    let agent: InitializeResponse =
-        link.read("initialize", answer.map_err(|error| link.refused("initialize", &error))?)?;
-    match agent.protocol_version {
-        VERSION => Ok(agent),
-        other => {
-            Err(unusable(format!("The agent speaks ACP version {other}, and longhaul speaks {VERSION}.")))
-        }
-    }
+    // An answer with another version of the protocol arrives as an error too.
+    let refused = |error| unusable(format!("The agent's handshake failed: {}.", in_words(&error)));
+    link.read("initialize", answer.map_err(refused)?)
 }
 
 /// Also says whether the agent replayed a conversation. The journal has that already.
