@@ -1,26 +1,22 @@
-//! Routes for clients that work on a task outside the daemon, and the token check of other doors.
+//! Routes for clients that work on a task outside the daemon.
 
 use axum::{
-    Json, Router,
-    body::{Body, Bytes},
-    extract::{FromRequest, Request, State},
+    Json,
+    extract::State,
     http::{StatusCode, header::CONTENT_TYPE},
-    middleware::{self, Next},
-    response::{IntoResponse, Response},
+    response::IntoResponse,
 };
-use sha2::{Digest, Sha256};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Api, MAX_BODY_BYTES,
+    Api,
     auth::Auth,
     extract::{AnyJson, Change, Idempotency, Nothing, Path, Query},
     problem::{Answered, ApiError, Created, Problems},
 };
 use crate::{
-    domain::{ClaimId, HandIn, NewClaim, Offer, OfferQuery, Page, TaskClaim, ToolAnswer, field},
+    domain::{ClaimId, HandIn, NewClaim, Offer, OfferQuery, Page, TaskClaim, ToolAnswer},
     gateway,
-    ledger::{Caller, IdempotencyKey},
 };
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
@@ -33,25 +29,6 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(release_claim))
         .routes(routes!(call_claim_tool))
         .routes(routes!(submit_claim))
-}
-
-/// Lets only a known token through to `door`, whose requests get a [`Caller`] as an extension.
-pub(crate) fn behind_token(api: Api, door: Router) -> Router {
-    async fn admit(Auth { actor, .. }: Auth, request: Request, next: Next) -> Result<Response, ApiError> {
-        let (mut parts, body) = request.into_parts();
-        let key = parts
-            .headers
-            .get("idempotency-key")
-            .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-        field::optional_line("Idempotency-Key", key.as_deref())?;
-        let body = Bytes::from_request(Request::from_parts(parts.clone(), body), &()).await;
-        let body = body.map_err(|error| ApiError::new(error.status(), "malformed", error.body_text()))?;
-        let fingerprint = Sha256::new().chain_update(&actor.name).chain_update(&body).finalize().to_vec();
-        parts.extensions.insert(Caller { actor, key: key.map(|key| IdempotencyKey { key, fingerprint }) });
-        Ok(next.run(Request::from_parts(parts, Body::from(body))).await)
-    }
-    door.route_layer(middleware::from_fn_with_state(api, admit))
-        .route_layer(axum::extract::DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
 /// Lists the first hundred tasks that can be claimed, in the order in which they are handed out.

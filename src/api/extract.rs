@@ -7,16 +7,15 @@ use axum::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use utoipa::IntoParams;
 
-use super::{Api, MAX_BODY_BYTES, auth::Auth, problem::ApiError};
+use super::{Api, auth::Auth, problem::ApiError};
 use crate::{
     domain::{
         Refusal,
-        field::{self, MAX_DEPTH, is_too_deep},
+        field::{MAX_BODY_BYTES, MAX_DEPTH, is_too_deep},
     },
-    ledger::{Caller, IdempotencyKey},
+    ledger::Caller,
 };
 
 /// A path's parameter. One that is malformed names no record.
@@ -93,28 +92,22 @@ async fn read_change<T: Serialize>(
 ) -> Result<(Caller, T), ApiError> {
     let (mut parts, body) = request.into_parts();
     let Auth { actor, .. } = Auth::from_request_parts(&mut parts, api).await?;
-    let key =
-        parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    field::optional_line("Idempotency-Key", key.as_deref())?;
-    let path = parts.uri.path().to_owned();
-    let bytes =
-        Bytes::from_request(Request::from_parts(parts, body), api).await.map_err(|error| {
-            match error.status() {
-                status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
-                    status,
-                    "too_large",
-                    format!("The body must be at most {MAX_BODY_BYTES} bytes long."),
-                ),
-                status => ApiError::new(status, "malformed", error.body_text()),
-            }
-        })?;
-    let body = read(&bytes)?;
-    let key = key.map(|key| {
-        // Of the body as it was understood, so that its spacing and order do not matter.
-        let request = serde_json::to_vec(&(&actor.name, path, &body)).unwrap_or_default();
-        IdempotencyKey { key, fingerprint: Sha256::digest(request).to_vec() }
-    });
-    Ok((Caller { actor, key }, body))
+    let (key, uri) = (parts.headers.remove("idempotency-key"), parts.uri.clone());
+    let body = read(&read_body(Request::from_parts(parts, body)).await?)?;
+    // As it was understood, so that its spacing and order do not matter.
+    let understood = serde_json::to_vec(&body).unwrap_or_default();
+    Ok((Caller::of_request(actor, key.as_ref().map(|key| key.as_bytes()), uri.path(), &understood)?, body))
+}
+
+pub(super) async fn read_body(request: Request) -> Result<Bytes, ApiError> {
+    Bytes::from_request(request, &()).await.map_err(|error| match error.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
+            status,
+            "too_large",
+            format!("The body must be at most {MAX_BODY_BYTES} bytes long."),
+        ),
+        status => ApiError::new(status, "malformed", error.body_text()),
+    })
 }
 
 fn parse(bytes: &[u8]) -> Result<Value, ApiError> {

@@ -3,6 +3,7 @@
 mod auth;
 mod claims;
 mod decisions;
+mod doors;
 mod evidence;
 mod executions;
 mod extract;
@@ -49,13 +50,14 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::problem::ApiError;
 use crate::{
-    domain::{Channel, Commit, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry},
+    domain::{
+        Channel, Commit, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry, field::MAX_BODY_BYTES,
+    },
     ledger::{Ledger, LedgerError},
 };
 
-pub(crate) use self::{auth::client_token, claims::behind_token, limits::Limits};
+pub(crate) use self::{auth::client_token, doors::behind_token, limits::Limits};
 
-const MAX_BODY_BYTES: usize = 4 << 20;
 /// A request that takes this long is stuck on a database that has stopped answering.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -39,17 +39,13 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 use self::fault::Fault;
 use crate::{
-    domain::{NewTask, Refusal},
+    domain::{Admit, field::MAX_BODY_BYTES},
     ledger::Ledger,
 };
 
-const MAX_BODY_BYTES: usize = 4 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-
-/// Refuses a task that no worker could run, and names those of its models that have no price.
-type Admit = Arc<dyn Fn(&NewTask) -> Result<Vec<String>, Refusal> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Console {

@@ -6,7 +6,6 @@ use axum::{
     routing::{get, post},
 };
 use serde::{Deserialize, de::IgnoredAny};
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
@@ -229,16 +228,11 @@ async fn draft(
     caller.actor.require(Power::Judge, "review a submission")?;
     let file = ledger.submission(&caller.actor, id).await?.files.into_iter().nth(form.file);
     let path = file.ok_or_else(|| Refusal::invalid("file", "is not one that the submission changes"))?.path;
-    // The same request again names the same draft.
-    let draft = caller.key.as_ref().map_or_else(Uuid::new_v4, |sent| {
-        let hash = Sha256::new().chain_update(&sent.key).chain_update(&sent.fingerprint).finalize();
-        Uuid::from_bytes(std::array::from_fn(|index| hash[index]))
-    });
     ledger
         .draft_comment(
             &caller.actor,
             id,
-            draft,
+            caller.request_id(),
             NewLineComment { path, line: form.line, side: Some(form.side), text: form.text },
         )
         .await?;

@@ -20,8 +20,8 @@ use super::{
     fault::{Fault, Result},
 };
 use crate::{
-    domain::{Actor, Refusal, field},
-    ledger::{Caller, IdempotencyKey, Ledger},
+    domain::{Actor, Refusal},
+    ledger::{Caller, Ledger},
 };
 
 pub(super) const KEY_HEADER: &str = "longhaul-key";
@@ -82,15 +82,9 @@ impl<T: DeserializeOwned> FromRequest<Console> for Action<T> {
                 "The request lacks the key of this browser's sign-in.",
             ));
         }
-        let key = parts
-            .headers
-            .get("idempotency-key")
-            .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-        field::optional_line("Idempotency-Key", key.as_deref())?;
-        let sender = format!("{}\n{}\n", actor.name, parts.uri.path());
+        let (key, uri) = (parts.headers.remove("idempotency-key"), parts.uri.clone());
         let body = read_body(Request::from_parts(parts, body)).await?;
-        let fingerprint = Sha256::new().chain_update(sender).chain_update(&body).finalize().to_vec();
-        let caller = Caller { actor, key: key.map(|key| IdempotencyKey { key, fingerprint }) };
+        let caller = Caller::of_request(actor, key.as_ref().map(|key| key.as_bytes()), uri.path(), &body)?;
         Ok(Self { ledger, caller, cookie, form: read_fields(&body)? })
     }
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Refusal;
 
+pub(crate) const MAX_BODY_BYTES: usize = 4 << 20;
 /// Goals, guidance, comments and commands.
 pub(crate) const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_NOTE_BYTES: usize = 2000;

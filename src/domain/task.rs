@@ -1,5 +1,7 @@
 //! A task as it is filed and as it is shown.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,6 +12,9 @@ use super::{
 };
 
 pub(crate) const DEFAULT_AGENT: &str = "default";
+
+/// Refuses a task that no worker could run, and names those of its models that have no price.
+pub(crate) type Admit = Arc<dyn Fn(&NewTask) -> Result<Vec<String>, Refusal> + Send + Sync>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use uuid::Uuid;
 
 use super::{context::GetContext, decision::ProposeDecision, evidence::RecordEvidence, fact::RecordFact};
 use crate::{
@@ -38,15 +36,7 @@ pub(crate) async fn call(
     let tool = tool.ok_or(Refusal::NotFound("tool"))?;
     tool.definition().validate(arguments).map_err(|fault| Refusal::invalid("arguments", fault))?;
     // A tool records nothing new under an id that it has seen.
-    let id = caller.key.as_ref().map_or_else(InvocationId::generate, |key| {
-        let hash = Sha256::new()
-            .chain_update(claim.0)
-            .chain_update(&key.fingerprint)
-            .chain_update(&key.key)
-            .finalize();
-        InvocationId(Uuid::from_bytes(std::array::from_fn(|index| hash[index])))
-    });
-    match tool.run(id, arguments).await {
+    match tool.run(InvocationId(caller.request_id()), arguments).await {
         Ok(ToolOutcome::Finished(output)) => Ok(ToolAnswer { text: output.text }),
         Ok(outcome) => Err(LedgerError::Broken(format!("{name} did not finish: {outcome:?}"))),
         Err(ToolError::Invalid(fault)) => Err(Refusal::invalid("arguments", fault).into()),

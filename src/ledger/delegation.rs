@@ -6,9 +6,10 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
-    Caller, IdempotencyKey, Lease, Ledger, Result,
+    Caller, Lease, Ledger, Result,
     sessions::SessionRow,
     tasks::{LockedTask, TaskRow},
+    tx::IdempotencyKey,
     tx::Tx,
 };
 use crate::domain::{

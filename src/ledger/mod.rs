@@ -114,7 +114,7 @@ pub(crate) use self::{
     task_story::{Kinship, MOST_RELATIVES, Relative},
     telemetry::{Backlog, describe_metrics},
     tokens::generate_secret,
-    tx::{Caller, IdempotencyKey},
+    tx::Caller,
     workspaces::{StoredPack, WorkspaceState},
 };
 use crate::domain::{ProjectId, Refusal};

@@ -1,10 +1,11 @@
 //! One verb's transaction, with the events and wake-ups that go out if it commits.
 
+use sha2::{Digest, Sha256};
 use sqlx::{AssertSqlSafe, Postgres, Transaction};
 use uuid::Uuid;
 
 use super::{Hints, Ledger, Live, Result, Topic, codec::to_json, pools::Pool};
-use crate::domain::{Actor, ExecutionId, Happened, ProjectId, Refusal, SessionId, TaskId};
+use crate::domain::{Actor, ExecutionId, Happened, ProjectId, Refusal, SessionId, TaskId, field};
 
 /// Who asks for a change, and how to recognise the request if it comes again.
 #[derive(Clone, Debug)]
@@ -13,11 +14,40 @@ pub(crate) struct Caller {
     pub(crate) key: Option<IdempotencyKey>,
 }
 
+impl Caller {
+    /// Of an HTTP request, with its `Idempotency-Key` if it has one.
+    pub(crate) fn of_request(
+        actor: Actor,
+        key: Option<&[u8]>,
+        path: &str,
+        body: &[u8],
+    ) -> Result<Self, Refusal> {
+        let key = key.map(|key| IdempotencyKey {
+            key: String::from_utf8_lossy(key).into_owned(),
+            fingerprint: Sha256::new()
+                .chain_update(format!("{}\n{path}\n", actor.name))
+                .chain_update(body)
+                .finalize()
+                .to_vec(),
+        });
+        field::optional_line("Idempotency-Key", key.as_ref().map(|key| key.key.as_str()))?;
+        Ok(Self { actor, key })
+    }
+
+    /// An id for what the request makes. The same request under the same key gets the same one.
+    pub(crate) fn request_id(&self) -> Uuid {
+        self.key.as_ref().map_or_else(Uuid::new_v4, |sent| {
+            let hash = Sha256::new().chain_update(&sent.fingerprint).chain_update(&sent.key).finalize();
+            Uuid::from_bytes(std::array::from_fn(|index| hash[index]))
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct IdempotencyKey {
-    pub(crate) key: String,
+    pub(super) key: String,
     /// A hash of all else in the request.
-    pub(crate) fingerprint: Vec<u8>,
+    pub(super) fingerprint: Vec<u8>,
 }
 
 /// What an event is about.

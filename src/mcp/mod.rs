@@ -20,12 +20,9 @@ use rmcp::{
 };
 
 use crate::{
-    domain::{NewTask, Refusal},
+    domain::Admit,
     ledger::{Caller, Ledger, LedgerError},
 };
-
-/// Refuses a task that no worker could run, and names those of its models that have no price.
-pub(crate) type Admit = Arc<dyn Fn(&NewTask) -> Result<Vec<String>, Refusal> + Send + Sync>;
 
 #[derive(Clone)]
 struct Door {

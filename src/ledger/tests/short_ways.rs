@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::{super::tx::IdempotencyKey, *};
 use crate::ledger::finishes::Finish;
 
 fn keyed(caller: &Caller, key: &str, fingerprint: u8) -> Caller {
