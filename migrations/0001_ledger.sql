@@ -70,7 +70,9 @@ create table sessions (
     -- The sender or thread of a channel that it is for.
     channel_key  text,
     created_at   timestamptz not null default now(),
-    closed_at    timestamptz
+    closed_at    timestamptz,
+    -- Retention keeps this row and the workspace's, so that it can tell what it removed from what never was.
+    journal_removed_at timestamptz
 );
 create index sessions_by_user on sessions (project_id, user_name, created_at);
 create unique index sessions_by_channel on sessions (project_id, channel_key) where channel_key is not null and closed_at is null;
@@ -101,7 +103,8 @@ create table workspaces (
     -- The snapshot that matches the journal.
     head    text not null,
     -- The host that last had the files.
-    host_id uuid not null
+    host_id uuid not null,
+    removed_at timestamptz
 );
 
 -- The git objects that `commit` has and `parent` lacks, in pieces. Forks, children and dependants
@@ -460,6 +463,8 @@ create table reviews (
     submission_id uuid not null references submissions,
     verdict       text not null check (verdict in ('APPROVED', 'CHANGES_REQUESTED')),
     comment       text,
+    -- Those on lines.
+    comments      json not null default '[]',
     reviewer      text not null,
     created_at    timestamptz not null default clock_timestamp()
 );
@@ -477,7 +482,11 @@ create table jobs (
     fence         bigint not null default 0,
     host_id       uuid,
     crashes       integer not null default 0,
-    faults        integer not null default 0
+    faults        integer not null default 0,
+    -- For a pull request's CI to be green by.
+    ci_deadline   timestamptz,
+    -- The forge has sent word since the last look began.
+    has_news      boolean not null default false
 );
 create index jobs_ready on jobs (project_id, ready_at) where worker_id is null;
 create index jobs_running on jobs (worker_id) where worker_id is not null;
@@ -487,8 +496,9 @@ create table outbox (
     id         uuid primary key default gen_random_uuid(),
     number     bigint generated always as identity,
     queue      uuid not null,
-    -- A channel's name in the settings.
-    target     text not null,
+    -- A channel's name in the settings, or a notifier. With a foreign key, removing that could fail another's verb.
+    target     text,
+    notifier_id uuid check ((target is null) <> (notifier_id is null)),
     payload    text not null,
     attempts   integer not null default 0,
     not_before timestamptz not null default now()

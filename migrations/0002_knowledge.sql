@@ -54,6 +54,7 @@ create index decisions_by_age on decisions (created_at, id);
 create index decisions_by_project on decisions (project_id, created_at, id);
 create index decisions_by_task on decisions (task_id) where task_id is not null;
 create index decisions_by_execution on decisions (execution_id);
+create index decisions_proposed on decisions (created_at, id) where status = 'PROPOSED';
 
 -- What is remembered for one user of a project. Notes are only ever added, and a job merges them into `text`.
 create table memories (

@@ -16,3 +16,4 @@ create table skills (
 );
 create index skills_by_age on skills (created_at, id);
 create unique index skills_in_use on skills (project_id, name) where status = 'ACTIVE';
+create index skills_drafted on skills (created_at, id) where status = 'DRAFT';

@@ -1,7 +1,4 @@
--- Retention keeps these rows, so that it can tell what it removed from what never was.
-alter table sessions add journal_removed_at timestamptz;
-alter table workspaces add removed_at timestamptz;
-
+-- How retention finds what it may remove.
 create index packs_by_workspace on packs (workspace_id) where piece = 0;
 create index packs_by_parent on packs (parent) where piece = 0;
 

@@ -13,12 +13,6 @@ create table notifiers (
     failure      text
 );
 
--- A letter is for a channel or for a notifier. With a foreign key, removing a notifier could fail another's verb.
-alter table outbox
-    alter target drop not null,
-    add notifier_id uuid,
-    add check ((target is null) <> (notifier_id is null));
-
 -- A task's latest pull request.
 create table pull_requests (
     task_id    uuid primary key references tasks,
@@ -31,9 +25,3 @@ create table pull_requests (
     -- The reviews and comments that the agent has been given.
     heard      text[] not null default '{}'
 );
-
-alter table jobs
-    -- For a pull request's CI to be green by.
-    add ci_deadline timestamptz,
-    -- The forge has sent word since the last look began.
-    add has_news boolean not null default false;

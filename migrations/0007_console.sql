@@ -8,8 +8,6 @@ create table sign_ins (
 );
 create index sign_ins_by_expiry on sign_ins (expires_at);
 
-alter table reviews add comments json not null default '[]';
-
 -- Comments on lines that their author has yet to send with a review.
 create table draft_comments (
     id            uuid primary key,
@@ -19,6 +17,3 @@ create table draft_comments (
     created_at    timestamptz not null default clock_timestamp()
 );
 create index draft_comments_by_author on draft_comments (submission_id, author);
-
-create index decisions_proposed on decisions (created_at, id) where status = 'PROPOSED';
-create index skills_drafted on skills (created_at, id) where status = 'DRAFT';
