@@ -30,9 +30,10 @@ mod waits;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json, Router,
+    Router,
+    body::Bytes,
     extract::{DefaultBodyLimit, MatchedPath, Request, State},
-    http::StatusCode,
+    http::{StatusCode, header::CONTENT_TYPE},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
@@ -139,8 +140,10 @@ pub(crate) fn router(api: Api) -> Router {
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+    // A handler is cloned for each use, and the document's tree takes megabytes.
+    let document = Bytes::from(document.to_json().expect("the document has only string keys"));
     router
-        .route("/openapi.json", get(async move || Json(document)))
+        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
         .fallback(async || ApiError::from(Refusal::NotFound("route")))
         .method_not_allowed_fallback(async || {
             ApiError::new(

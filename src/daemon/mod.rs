@@ -145,8 +145,8 @@ async fn run(
             settings.limits.guard(doors::router(api, roster.agents().keys().cloned().collect()))
         };
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving =
-            axum::serve(listener, router).with_graceful_shutdown(close_api.clone().cancelled_owned());
+        let serving = axum::serve(listener, router.into_make_service())
+            .with_graceful_shutdown(close_api.clone().cancelled_owned());
         server = Some(AbortOnDropHandle::new(tokio::spawn(serving.into_future())));
         greeting = format!("longhaul is listening on {url}");
     }
