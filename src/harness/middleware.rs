@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::Agent;
 use crate::{
@@ -15,30 +15,48 @@ use crate::{
     tool::Tool,
 };
 
-#[async_trait]
+type Hook<'f, T> = BoxFuture<'f, Result<T, Halt>>;
+
+/// Implement it with `#[async_trait]`. The signatures are spelled as that spells them, so that a hook which a
+/// middleware leaves alone hands on the inner future and costs a step nothing.
 pub(crate) trait Middleware: Send + Sync {
     /// Around all that the agent does in one slice.
-    async fn call(&self, inner: Layers<'_>) -> Result<Outcome, Halt> {
-        inner.call().await
+    fn call<'s: 'f, 'l: 'f, 'f>(&'s self, inner: Layers<'l>) -> Hook<'f, Outcome>
+    where
+        Self: 'f,
+    {
+        inner.call()
     }
 
     /// Around one model reply and its tool calls.
-    async fn step(&self, inner: Layers<'_>) -> Result<Step, Halt> {
-        inner.step().await
+    fn step<'s: 'f, 'l: 'f, 'f>(&'s self, inner: Layers<'l>) -> Hook<'f, Step>
+    where
+        Self: 'f,
+    {
+        inner.step()
     }
 
     /// Around one tool call. It is entered again for the same call after each wait.
-    async fn tool(&self, tool_use: ToolUse, inner: Layers<'_>) -> Result<ToolStep, Halt> {
-        inner.tool(tool_use).await
+    fn tool<'s: 'f, 'l: 'f, 'f>(&'s self, tool_use: ToolUse, inner: Layers<'l>) -> Hook<'f, ToolStep>
+    where
+        Self: 'f,
+    {
+        inner.tool(tool_use)
     }
 
-    async fn model(&self, request: Request, inner: Layers<'_>) -> Result<Reply, Halt> {
-        inner.model(request).await
+    fn model<'s: 'f, 'l: 'f, 'f>(&'s self, request: Request, inner: Layers<'l>) -> Hook<'f, Reply>
+    where
+        Self: 'f,
+    {
+        inner.model(request)
     }
 
     /// It must give the same text for the same journal, or providers' caches miss.
-    async fn system_prompt(&self, inner: Layers<'_>) -> Result<String, Halt> {
-        inner.system_prompt().await
+    fn system_prompt<'s: 'f, 'l: 'f, 'f>(&'s self, inner: Layers<'l>) -> Hook<'f, String>
+    where
+        Self: 'f,
+    {
+        inner.system_prompt()
     }
 }
 
@@ -92,57 +110,55 @@ impl<'a> Layers<'a> {
         self.slice.tools.iter().find(|tool| tool.definition().spec.name == name).map(|tool| &**tool)
     }
 
-    pub(crate) async fn call(self) -> Result<Outcome, Halt> {
+    pub(crate) fn call(self) -> Hook<'a, Outcome> {
         match self.peel() {
-            Some((outer, inner)) => outer.call(inner).await,
-            None => self.agent.run(self.slice).await,
+            Some((outer, inner)) => outer.call(inner),
+            None => Box::pin(self.agent.run(self.slice)),
         }
     }
 
-    pub(crate) async fn step(self) -> Result<Step, Halt> {
+    pub(crate) fn step(self) -> Hook<'a, Step> {
         match self.peel() {
-            Some((outer, inner)) => outer.step(inner).await,
-            None => self.agent.step(self.slice).await,
+            Some((outer, inner)) => outer.step(inner),
+            None => Box::pin(self.agent.step(self.slice)),
         }
     }
 
-    pub(crate) async fn tool(self, tool_use: ToolUse) -> Result<ToolStep, Halt> {
-        match (self.peel(), self.find_tool(&tool_use.call.name)) {
-            (Some((outer, inner)), _) => outer.tool(tool_use, inner).await,
-            (None, _) if tool_use.is_held => Ok(ToolStep::Waiting),
-            (None, Some(tool)) => invoke(self.slice, tool, &tool_use.call).await,
-            (None, None) => {
+    pub(crate) fn tool(self, tool_use: ToolUse) -> Hook<'a, ToolStep> {
+        match self.peel() {
+            Some((outer, inner)) => outer.tool(tool_use, inner),
+            None => Box::pin(self.run_tool(tool_use)),
+        }
+    }
+
+    async fn run_tool(self, ToolUse { call, is_held }: ToolUse) -> Result<ToolStep, Halt> {
+        match self.find_tool(&call.name) {
+            _ if is_held => Ok(ToolStep::Waiting),
+            Some(tool) => invoke(self.slice, tool, &call).await,
+            None => {
                 let names: Vec<_> =
                     self.slice.tools.iter().map(|tool| &*tool.definition().spec.name).collect();
-                let name = &tool_use.call.name;
                 Ok(ToolStep::error(&format!(
-                    "there is no tool named {name:?}. The tools are: {}.",
+                    "there is no tool named {:?}. The tools are: {}.",
+                    call.name,
                     names.join(", ")
                 )))
             }
         }
     }
 
-    pub(crate) async fn model(self, request: Request) -> Result<Reply, Halt> {
+    pub(crate) fn model(self, request: Request) -> Hook<'a, Reply> {
         match self.peel() {
-            Some((outer, inner)) => outer.model(request, inner).await,
-            None => self.agent.ask(self.slice, request).await,
+            Some((outer, inner)) => outer.model(request, inner),
+            None => Box::pin(self.agent.ask(self.slice, request)),
         }
     }
 
-    pub(crate) async fn system_prompt(self) -> Result<String, Halt> {
-        match self.peel() {
-            Some((outer, inner)) => outer.system_prompt(inner).await,
-            None => {
-                let own = self
-                    .slice
-                    .session
-                    .options
-                    .system_prompt
-                    .as_ref()
-                    .filter(|_| self.agent.may_replace_prompt);
-                Ok(own.unwrap_or(&self.agent.system_prompt).trim().to_owned())
-            }
+    pub(crate) fn system_prompt(self) -> Hook<'a, String> {
+        if let Some((outer, inner)) = self.peel() {
+            return outer.system_prompt(inner);
         }
+        let own = self.slice.session.options.system_prompt.as_ref().filter(|_| self.agent.may_replace_prompt);
+        Box::pin(async move { Ok(own.unwrap_or(&self.agent.system_prompt).trim().to_owned()) })
     }
 }

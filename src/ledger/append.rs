@@ -100,7 +100,7 @@ impl Ledger {
         {
             self.appends.write(append.rows.clone()).await?
         } else {
-            self.append_with_changes(lease, append).await?
+            Box::pin(self.append_with_changes(lease, append)).await?
         };
         let has_mail = match written {
             Some(has_mail) => has_mail,

@@ -117,8 +117,8 @@ impl Ledger {
                        order by project_id, lane limit 1) next
                ),
                claimable as not materialized (
-                   select e.id, e.shared_workspace, e.project_id, e.lane, e.priority, e.ready_at from executions e
-                   where e.status = 'READY' and e.may_run and e.ready_at <= now() and (e.crashes >= $2) = $3
+                   select e.id, e.shared_workspace, e.project_id, e.lane, e.priority, e.ready_at, e.may_run from executions e
+                   where e.status = 'READY' and (e.crashes >= $2) = $3
                      and (e.shared_workspace is null or not is_anothers_turn(e.shared_workspace, e.id))
                      and (e.host_id is null or e.host_id = $1 or (
                          select case
@@ -131,13 +131,13 @@ impl Ledger {
                          end from hosts h where h.id = e.host_id))),
                found as (
                    select head.* from lanes l, lateral (
-                       select * from claimable where project_id = l.project_id and lane = l.lane
+                       select * from claimable where project_id = l.project_id and lane = l.lane and may_run and ready_at <= now()
                        order by priority desc, ready_at limit $6) head
                    where $7::uuid[] is null and not $3
                    union all
                    select * from claimable
                    where id = any(coalesce($7, array(select id from executions where status = 'READY' and crashes > 0)))
-                     and ($7 is not null or $3))
+                     and coalesce(may_run and ready_at <= now(), false) and ($7 is not null or $3))
                select id as "id!: ExecutionId", shared_workspace as "shared_workspace: WorkspaceId", project_id as "project_id!: ProjectId",
                       lane as "lane!", priority as "priority!", ready_at as "ready_at!",
                       (select concurrency from projects where id = found.project_id)
@@ -192,6 +192,7 @@ async fn lease_out(
 ) -> Result<Vec<Assignment>> {
     let claimed = Instant::now();
     // The lock on the worker's row makes an eviction wait for this claim, and so revoke it too.
+    // `coalesce` hides the queue's index, which a plan made for an empty queue would read whole.
     let rows = sqlx::query!(
         r#"with claimed as (
                update executions
@@ -199,7 +200,7 @@ async fn lease_out(
                    host_id = case when shared_workspace is null then host_id else $3 end
                where id = any(array(
                    select e.id from executions e
-                   where e.id = any($2) and e.status = 'READY' and e.may_run and e.ready_at <= now()
+                   where e.id = any($2) and e.status = 'READY' and coalesce(e.may_run and e.ready_at <= now(), false)
                      and (e.shared_workspace is null or not is_anothers_turn(e.shared_workspace, e.id))
                      and exists (select from workers where id = $1 for key share)
                      and not exists (

@@ -29,9 +29,9 @@ impl Ledger {
                 Ok(count) if count >= BUSY => Duration::from_millis(50),
                 Ok(_) | Err(_) => Duration::from_millis(10),
             };
-            // Under load, this lets events pile up so that they are numbered together.
-            tokio::time::sleep(pause).await;
             written.wait(Duration::from_secs(1)).await;
+            // The work that an event announces goes first, and under load events pile up to be numbered together.
+            tokio::time::sleep(pause).await;
         }
     }
 

@@ -95,6 +95,10 @@ impl Rows {
 pub(super) type Written = Option<bool>;
 
 pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Vec<Written>> {
+    // The rows are locked in this order. With `any(array[…])` the only plan is one lookup for each.
+    let (asked, mut batch) = (batch, batch.to_vec());
+    batch.sort_unstable_by_key(|rows| rows.execution);
+    let batch = &batch[..];
     let entries = || {
         batch.iter().flat_map(|rows| {
             (rows.first_seq..).zip(&rows.bodies).map(move |(seq, body)| (rows.fence, seq, body))
@@ -113,7 +117,7 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
                          $13::bigint[], $14::bool[], $15::bigint[], $16::text[], $17::bigint[])
                   as b (id, fence, last_seq, steps, input_tokens, output_tokens, estimated, is_progress,
                         nano_usd, unpriced, active_ms, model, cached_tokens)
-             where e.id = any($1) and e.id = b.id and e.fence = b.fence and e.status = 'RUNNING' and e.last_seq < b.last_seq
+             where e.id = any(array[b.id]) and e.fence = b.fence and e.status = 'RUNNING' and e.last_seq < b.last_seq
              returning b.fence, e.session_id, e.has_mail, e.project_id,
                        b.model, b.steps, b.input_tokens + b.output_tokens as tokens, b.nano_usd, b.unpriced, b.active_ms
          ), counted as (
@@ -150,7 +154,7 @@ pub(super) async fn write(db: impl PgExecutor<'_>, batch: &[&Rows]) -> Result<Ve
     );
     let written: HashMap<_, _> =
         written.fetch_all(db).await?.into_iter().map(|row| (row.fence, row.has_mail)).collect();
-    Ok(column(batch, |rows| written.get(&rows.fence).copied()))
+    Ok(column(asked, |rows| written.get(&rows.fence).copied()))
 }
 
 impl Grouped for Rows {

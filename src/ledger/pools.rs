@@ -55,7 +55,7 @@ pub(super) fn open(options: &PgConnectOptions, is_pooled: bool, settings: &PoolS
     let idle_ms = settings.idle_transaction_timeout.as_millis();
     let begin: Arc<str> = format!("begin; set local idle_in_transaction_session_timeout = {idle_ms}").into();
     let hints = Arc::<Hints>::default();
-    let pool = |size, setup: &'static [&'static str]| {
+    let pool = |size, trusted: Duration, setup: &'static [&'static str]| {
         let connections = PgPoolOptions::new()
             .max_connections(size)
             .acquire_timeout(settings.acquire_timeout)
@@ -70,13 +70,13 @@ pub(super) fn open(options: &PgConnectOptions, is_pooled: bool, settings: &PoolS
             })
             // A connection that was in use a moment ago is not worth a round trip to test.
             .test_before_acquire(false)
-            .before_acquire(|connection, meta| {
-                Box::pin(async move {
-                    Ok(meta.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
-                })
+            .before_acquire(move |connection, meta| {
+                Box::pin(async move { Ok(meta.idle_for < trusted || connection.ping().await.is_ok()) })
             })
             .connect_lazy_with(options.clone());
         Pool { connections, begin: begin.clone(), hints: hints.clone() }
     };
-    (pool(settings.connections.get(), &[PLANNER]), pool(EXPRESS_CONNECTIONS, &[PLANNER, PLAN_ONCE]))
+    // The polls for work keep trying the express ones.
+    let express = pool(EXPRESS_CONNECTIONS, Duration::from_secs(3), &[PLANNER, PLAN_ONCE]);
+    (pool(settings.connections.get(), Duration::from_millis(200), &[PLANNER]), express)
 }

@@ -75,17 +75,26 @@ impl Ledger {
         Ok(usage_of!(row))
     }
 
-    /// The last `limit` events before number `before`, oldest first.
-    pub(crate) async fn latest_events(&self, task: &Task, before: i64, limit: i64) -> Result<Vec<Event>> {
+    /// The last `limit` events before number `before`, oldest first. Turns are its filing, its changes of status and its takeovers.
+    pub(crate) async fn latest_events(
+        &self,
+        task: &Task,
+        before: i64,
+        limit: i64,
+        only_turns: bool,
+    ) -> Result<Vec<Event>> {
         let events = sqlx::query_as!(
             Event,
             // Ordering by the task too rules out a walk back through the whole feed.
             "select id, at, $2::text as project, task_id, execution_id, actor, happened from events
-             where task_id = any(array[$1::uuid]) and id < $3 order by task_id desc, id desc limit $4",
+             where task_id = any(array[$1::uuid]) and id < $3 and (not $5 or happened::text ~ $6)
+             order by task_id desc, id desc limit $4",
             task.id.0,
             task.project,
             before,
             limit,
+            only_turns,
+            r#"^\{"type":"(task_created|task_changed|lease_revoked)""#,
         );
         let mut events = events.fetch_all(&mut *self.filtered_read().await?).await?;
         events.reverse();

@@ -24,6 +24,8 @@ use crate::{
 
 /// A claim that takes this long is on a dead connection.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(5);
+/// Behind a queue, a free place waits this long for others to be filled with it.
+const GATHERING: Duration = Duration::from_millis(20);
 /// After this long alone without a crash, a suspect gets company again.
 const ISOLATION: Duration = Duration::from_secs(60);
 const CRASHED: &str = "Workers died every time they took this up, also when it ran alone.";
@@ -32,6 +34,8 @@ const CRASHED: &str = "Workers died every time they took this up, also when it r
 pub(super) trait Queue: 'static {
     type Work: Send + 'static;
     const TOPIC: Topic;
+    /// Whether work that ends can make room under a project's or a model's limit.
+    const HAS_LIMITS: bool;
 
     fn room(settings: &WorkerSettings) -> usize;
     fn claim(
@@ -126,11 +130,13 @@ pub(super) async fn keep_claiming<Q: Queue>(
             start::<Q>(workshop, held, &worker, work, (room.clone().try_acquire_owned(), floor.clone()));
         }
         drop(floor);
-        if !may_be_more {
-            // A slice that ends makes room under its project's and its model's limits.
+        if may_be_more {
+            let worth_a_claim = u32::try_from(Q::room(settings) / 8).unwrap_or(u32::MAX);
+            drop(timeout(GATHERING, room.acquire_many(worth_a_claim)).await);
+        } else {
             tokio::select! {
                 () = news.wait(settings.poll) => {}
-                () = endings.one_ended() => {}
+                () = endings.one_ended(), if Q::HAS_LIMITS => {}
             }
         }
     }
@@ -150,6 +156,7 @@ pub(super) struct Executions;
 impl Queue for Executions {
     type Work = Assignment;
     const TOPIC: Topic = Topic::Work;
+    const HAS_LIMITS: bool = true;
 
     fn room(settings: &WorkerSettings) -> usize {
         settings.concurrency.get()
@@ -173,7 +180,7 @@ impl Queue for Executions {
         let ended = if work.crashes >= CRASHES_BEFORE_PARKING {
             Err(Halt::Failed(ReasonCode::RepeatedCrashes.because(CRASHED)))
         } else {
-            guarded(&signals, slice::run(&workshop, &work, &signals.should_yield))
+            guarded(&signals, Box::pin(slice::run(&workshop, &work, &signals.should_yield)))
                 .instrument(span.clone())
                 .await
         };
@@ -206,6 +213,7 @@ pub(super) struct Jobs;
 impl Queue for Jobs {
     type Work = Job;
     const TOPIC: Topic = Topic::Jobs;
+    const HAS_LIMITS: bool = false;
 
     fn room(settings: &WorkerSettings) -> usize {
         settings.job_concurrency.get()
@@ -231,7 +239,7 @@ impl Queue for Jobs {
         };
         let span = tracing::info_span!("job", kind = %job.kind, task = %job.lease.task);
         if let Err(halt @ (Halt::Failed(_) | Halt::Fault(_))) =
-            guarded(&signals, doing).instrument(span.clone()).await
+            guarded(&signals, Box::pin(doing)).instrument(span.clone()).await
         {
             let (cause, may_pass) = (halt.to_string(), matches!(halt, Halt::Fault(_)));
             tracing::warn!(parent: &span, cause, "the job broke off");

@@ -230,7 +230,7 @@ impl Journal for LeasedJournal {
         }
         let is_between_steps = self.conversation.lock().open_calls().next().is_none();
         if is_between_steps && self.has_merges.swap(false, Relaxed) {
-            self.merge_pending().await?;
+            Box::pin(self.merge_pending()).await?;
         }
         Ok(())
     }

@@ -25,7 +25,11 @@ pub(super) async fn persist<T, F: Future<Output = Result<T>>>(mut call: impl FnM
         .with_max_delay(Duration::from_millis(500))
         .with_jitter()
         .without_max_times();
-    (|| once(call())).retry(backoff).when(|error| matches!(error, LedgerError::Unavailable(_))).await
+    // Boxed, or each caller, and each of its callers, would hold room for the call several times over.
+    (|| once(Box::pin(call())))
+        .retry(backoff)
+        .when(|error| matches!(error, LedgerError::Unavailable(_)))
+        .await
 }
 
 impl From<LedgerError> for Halt {

@@ -25,7 +25,7 @@ pub(super) async fn run(
     let extract_after = times.and_then(|times| times.extract_after);
     let journal = LeasedJournal::load(workshop, work, files.clone(), extract_after).await?;
     if agent.is_external && work.lease.task.is_some() {
-        return super::handoff::run(workshop, work, &journal, &files).await;
+        return Box::pin(super::handoff::run(workshop, work, &journal, &files)).await;
     }
     let services =
         Services { workshop, work, merge_every: times.map(|times| times.merge_every).unwrap_or_default() };

@@ -98,3 +98,35 @@ async fn a_claim_reads_only_the_head_of_a_queue_of_ten_thousand() {
     assert_few_rows_read(&mut db, before).await;
     assert_eq!(world.provider.requests().len(), 5);
 }
+
+#[tokio::test]
+async fn plans_made_for_an_empty_queue_do_not_read_a_long_one() {
+    let world = cast(vec![]).await;
+    let daemon = world.configure("[worker]\nconcurrency = 1").daemon().await;
+    daemon.api.post("/v1/executions", json!({"input": "Go", "auto_resume": false})).await.ok();
+    let mut db = world.database.connect().await;
+    let moulds =
+        "create temporary table e as table executions; update e set may_run = true, auto_resume = true;
+                  create temporary table s as table sessions; create temporary table j as table journal;
+                  alter table executions set (autovacuum_enabled = false)";
+    sqlx::raw_sql(moulds).execute(&mut db).await.unwrap();
+    for _ in 0..8 {
+        daemon.api.execution_reaches(&daemon.api.say("Go", None).await, "DONE").await;
+    }
+
+    let queue = QUEUE
+        .replace("journal j", "j")
+        .replace("sessions s", "s")
+        .replace("executions e", "e")
+        .replace("analyze", "");
+    // A poll would count the rows that are not yet committed.
+    let queue = queue.replace("insert into executions", "create temporary table made as")
+        + "lock executions; insert into executions table made";
+    sqlx::raw_sql(sqlx::AssertSqlSafe(queue)).execute(&mut db).await.unwrap();
+    world.provider.wait_for_request(8 + 20).await;
+    drop((daemon, db));
+
+    let mut db = world.database.connect().await;
+    let nothing = rows_read(&mut db).await.into_iter().map(|(table, _)| (table, 0)).collect();
+    assert_few_rows_read(&mut db, nothing).await;
+}

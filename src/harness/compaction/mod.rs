@@ -117,14 +117,14 @@ impl Middleware for Compactor {
             if !is_due || !request.messages.iter().any(|message| matches!(message, Message::Assistant(_))) {
                 break;
             }
-            self.compact(&frame, self.window, size, inner).await?;
+            Box::pin(self.compact(&frame, self.window, size, inner)).await?;
             (request, size) = current();
         }
         let has_history = !request.messages.is_empty();
         match inner.model(request).await {
             Err(halt) if is_overflow(&halt) && has_history => {
                 // The window is smaller than the settings say, or the text is denser than it looked.
-                self.compact(&frame, size.min(self.window), size, inner).await?;
+                Box::pin(self.compact(&frame, size.min(self.window), size, inner)).await?;
                 inner.model(current().0).await
             }
             answered => answered,

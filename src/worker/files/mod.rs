@@ -1,5 +1,5 @@
 //! A workspace's files under a lease. They are put in place when first needed, and what may have changed
-//! is noted, so that a step that touches nothing costs nothing.
+//! is noted, so that a step that touches nothing costs nothing. For that, the large futures of git are boxed.
 
 mod doorkeeper;
 mod merging;
@@ -100,7 +100,7 @@ impl Files {
             return Ok(false);
         }
         let mut state = self.state.lock().await;
-        state.opened = Some(self.take_folder(&mut state, Some(folder)).await?);
+        state.opened = Some(Box::pin(self.take_folder(&mut state, Some(folder))).await?);
         Ok(true)
     }
 
@@ -134,7 +134,7 @@ impl Files {
             opened.programs.retain(|program| program.strong_count() > 0);
         }
         let pack = match opened.changed.take() {
-            Some(changed) => opened.folder.snapshot(changed).await?,
+            Some(changed) => Box::pin(opened.folder.snapshot(changed)).await?,
             None => None,
         };
         let has_processes = !opened.background.is_empty();
@@ -167,7 +167,7 @@ impl Files {
     /// The last snapshot as one commit on the base, which is returned with it.
     pub(super) async fn commit(&self, message: &str) -> Result<(Commit, StoredPack, Diff), Halt> {
         let mut opened = self.opened().await?;
-        let (pack, diff) = opened.folder.submit(message).await?;
+        let (pack, diff) = Box::pin(opened.folder.submit(message)).await?;
         Ok((opened.base.clone(), pack.into(), diff))
     }
 
@@ -194,7 +194,7 @@ impl Files {
         let mut state = self.state.lock().await;
         let opened = match state.opened.take() {
             Some(opened) => opened,
-            None => self.take_folder(&mut state, None).await?,
+            None => Box::pin(self.take_folder(&mut state, None)).await?,
         };
         Ok(MutexGuard::map(state, |state| state.opened.insert(opened)))
     }
