@@ -19,7 +19,6 @@ pub(super) fn routes() -> Router<Console> {
         (TaskCommand::Start, "Started."),
         (TaskCommand::Pause, "It pauses after the step under way."),
         (TaskCommand::Resume, "Resumed."),
-        (TaskCommand::Retry, "It is trying again."),
         (TaskCommand::Complete, "Completed."),
         (TaskCommand::Cancel, "Cancelled."),
     ];
@@ -31,6 +30,7 @@ pub(super) fn routes() -> Router<Console> {
         router.route(&format!("/tasks/{{id}}/{command}"), post(tell))
     });
     router
+        .route("/tasks/{id}/retry", post(retry))
         .route("/tasks/{id}/guidance", post(guide))
         .route("/tasks/{id}/fork", post(fork))
         .route("/waits/{id}/answer", post(answer))
@@ -48,6 +48,16 @@ struct Words {
 async fn guide(Path(id): Path<TaskId>, Action { ledger, caller, form, .. }: Action<Words>) -> Result<Done> {
     ledger.guide_task(&caller, id, &Guidance { text: form.text }).await?;
     Done::saying("The agent hears it before its next step.")
+}
+
+/// Guidance starts a blocked task again too.
+async fn retry(Path(id): Path<TaskId>, Action { ledger, caller, form, .. }: Action<Words>) -> Result<Done> {
+    if form.text.is_empty() {
+        ledger.command_task(&caller, id, TaskCommand::Retry).await?;
+    } else {
+        ledger.guide_task(&caller, id, &Guidance { text: form.text }).await?;
+    }
+    Done::saying("It is trying again.")
 }
 
 async fn invalidate(

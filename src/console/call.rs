@@ -17,7 +17,7 @@ enum Part {
     Short(String, String),
     Long(String, String),
     Edit(Vec<Row>),
-    Plan(Html),
+    Plan(String),
 }
 
 #[derive(Template)]
@@ -53,7 +53,7 @@ fn show(tool: &str, arguments: &Value, cut: fn(&str) -> String) -> Html {
         .filter(|(name, _)| edit.is_none() || !["old_string", "new_string"].contains(&name.as_str()));
     let parts = others.map(|(name, value)| match (name.as_str(), value.as_str()) {
         ("command", Some(command)) if tool == "shell" => Part::Command(cut(command).exact()),
-        ("plan", Some(plan)) if is_plan(tool) => Part::Plan(cut(plan).exact().prose()),
+        ("plan", Some(plan)) if is_plan(tool) => Part::Plan(cut(plan).exact()),
         (_, text) => {
             let text =
                 text.filter(|text| !text.is_empty()).map_or_else(|| as_json(value), |text| cut(text).exact());
@@ -77,5 +77,5 @@ fn compare(old: &str, new: &str) -> Vec<Row> {
         };
         DiffLine { kind, old: None, new: None, text: change.value().trim_end_matches('\n') }
     });
-    Row::of_lines(&lines.collect::<Vec<_>>())
+    Row::of_lines(&lines.collect::<Vec<_>>(), usize::MAX)
 }

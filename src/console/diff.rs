@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::text::Written;
-use crate::domain::{DiffLine, DiffSide, LineKind};
+use crate::domain::{DiffLine, DiffSide, LineKind, text::head_and_tail};
 
 const FILES_PER_PAGE: usize = 40;
 const LINES_PER_PAGE: usize = 1200;
@@ -19,11 +19,23 @@ pub(super) struct Row {
 }
 
 impl Row {
-    pub(super) fn of_lines(lines: &[DiffLine]) -> Vec<Self> {
+    pub(super) fn of_lines(lines: &[DiffLine], most_bytes: usize) -> Vec<Self> {
+        let lacks_an_end = |index: usize| {
+            lines
+                .get(index + 1)
+                .is_some_and(|next| next.kind == LineKind::Note && next.text.starts_with('\\'))
+        };
+        // Where every line ends in CRLF, that is not worth a mark on each.
+        let is_crlf = lines.iter().enumerate().all(|(index, line)| {
+            line.kind == LineKind::Note || line.text.ends_with('\r') || lacks_an_end(index)
+        });
         let row = |line: &DiffLine| Self {
             line: (line.kind, line.old, line.new),
-            // A file's CRLF line ends are not worth a mark on every line.
-            head: line.text.strip_suffix('\r').unwrap_or(line.text).exact(),
+            head: head_and_tail(
+                line.text.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(line.text),
+                most_bytes,
+            )
+            .exact(),
             changed: String::new(),
             tail: String::new(),
         };
@@ -144,8 +156,21 @@ mod tests {
     }
 
     #[test]
+    fn line_ends_are_marked_only_where_they_differ_and_a_huge_line_is_cut() {
+        let added = |old, new| {
+            let row = Row::of_lines(&[line(LineKind::Removed, old), line(LineKind::Added, new)], 4).remove(1);
+            row.head + &row.changed + &row.tail
+        };
+        assert_eq!(
+            [added("a\r", "b\r"), added("a", "a\r"), added("a", "0123456789")],
+            ["b", "a‹U+000D›", "01\n[... 6 bytes omitted ...]\n89"]
+        );
+    }
+
+    #[test]
     fn a_replaced_line_marks_what_differs() {
-        let rows = Row::of_lines(&[line(LineKind::Removed, "f(日, 1);"), line(LineKind::Added, "f(旦, 1);")]);
+        let rows =
+            Row::of_lines(&[line(LineKind::Removed, "f(日, 1);"), line(LineKind::Added, "f(旦, 1);")], 100);
         let parts: Vec<_> = rows.iter().map(|row| [&*row.head, &row.changed, &row.tail]).collect();
         assert_eq!(parts, [["f(", "日", ", 1);"], ["f(", "旦", ", 1);"]]);
     }

@@ -21,7 +21,7 @@ use super::{
     visit::{Query, Visit},
 };
 use crate::{
-    domain::{Task, TaskId},
+    domain::{ExecutionId, SessionId, Task, TaskId},
     ledger::{LedgerError, Live},
 };
 
@@ -38,6 +38,7 @@ struct Interest {
     all: bool,
     task: Option<TaskId>,
     journal: bool,
+    execution: Option<ExecutionId>,
 }
 
 /// How far the feed, the task's part of it and the journal had come.
@@ -52,6 +53,7 @@ struct Watcher {
     visit: Visit,
     interest: Interest,
     task: Option<Task>,
+    journal: Option<SessionId>,
     seen: Option<Marks>,
 }
 
@@ -70,9 +72,9 @@ impl Watcher {
             (None, _) if self.interest.all => feed,
             (None, _) => 0,
         };
-        let entries = match &self.task {
-            Some(task) if self.interest.journal => ledger.journal_length(task.session_id).await?,
-            _ => 0,
+        let entries = match self.journal {
+            Some(session) => ledger.journal_length(session).await?,
+            None => 0,
         };
         let mut news = Vec::new();
         if unmoved.is_none() {
@@ -106,10 +108,11 @@ async fn follow(State(console): State<Console>, visit: Visit, Query(interest): Q
         Some(id) => Some(visit.ledger.task(&visit.actor, id).await?),
         None => None,
     };
-    let listener = task
-        .as_ref()
-        .filter(|_| interest.journal)
-        .map(|task| visit.ledger.hints().listen_to_session(task.session_id));
+    let journal = match interest.execution {
+        Some(id) => Some(visit.ledger.execution(&visit.actor, id).await?.session_id),
+        None => task.as_ref().filter(|_| interest.journal).map(|task| task.session_id),
+    };
+    let listener = journal.map(|session| visit.ledger.hints().listen_to_session(session));
     let deltas = stream::unfold(listener, async |listener| {
         let mut listener = listener?;
         loop {
@@ -119,7 +122,7 @@ async fn follow(State(console): State<Console>, visit: Visit, Query(interest): Q
         }
     });
     let shutdown = console.shutdown.clone().cancelled_owned();
-    let changes = Watcher { console, visit, interest, task, seen: None }.changes();
+    let changes = Watcher { console, visit, interest, task, journal, seen: None }.changes();
     let events = stream::select(changes.map(Some).chain(stream::iter([None])), deltas);
     let events = events.take_while(|event| std::future::ready(event.is_some())).flat_map(stream::iter);
     Ok(Sse::new(events.take_until(shutdown).map(Ok::<_, Infallible>))

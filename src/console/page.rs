@@ -12,7 +12,7 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    domain::{Actor, Power, TaskId},
+    domain::{Actor, ExecutionId, Power, TaskId},
     ledger::Attention,
 };
 
@@ -64,6 +64,8 @@ pub(super) enum Watch {
     Task(TaskId),
     /// The task, and each entry of its journal.
     Transcript(TaskId),
+    /// Everything, and each entry of this execution's journal.
+    Execution(ExecutionId),
     Nothing,
 }
 
@@ -116,6 +118,7 @@ impl Visit {
             Watch::Everything => "/live?all=true".to_owned(),
             Watch::Task(id) => format!("/live?task={id}"),
             Watch::Transcript(id) => format!("/live?task={id}&journal=true"),
+            Watch::Execution(id) => format!("/live?all=true&execution={id}"),
             Watch::Nothing => "/live".to_owned(),
         };
         let sidebar = Some(Sidebar { actor: self.actor, section, inbox, stream });

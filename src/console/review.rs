@@ -26,6 +26,8 @@ use crate::domain::{
 /// The pages reach the rest.
 const MOST_LISTED: usize = 1000;
 const MOST_FLAGS: usize = 8;
+/// Pages part only between lines, and a minified file is one line.
+const MOST_LINE_BYTES: usize = 20_000;
 
 pub(super) fn routes() -> Router<Console> {
     Router::new()
@@ -91,11 +93,11 @@ impl Review<'_> {
         self.listed.iter().filter(|listed| listed.flag.is_some()).take(MOST_FLAGS).collect()
     }
 
-    fn evidence(&self, is_agents: bool) -> Vec<&Evidence> {
+    fn evidence(&self, is_claim: bool) -> Vec<&Evidence> {
         self.submission
             .evidence
             .iter()
-            .filter(|evidence| (evidence.producer == Producer::Agent) == is_agents)
+            .filter(|evidence| matches!(evidence.producer, Producer::Agent | Producer::Person) == is_claim)
             .collect()
     }
 
@@ -107,7 +109,7 @@ impl Review<'_> {
     fn took(&self, gate: &Gate) -> String {
         gate.started_at
             .zip(gate.ended_at)
-            .map(|(start, end)| (end - start).as_seconds_f64().span())
+            .map(|(start, end)| format!("in {}", (end - start).as_seconds_f64().span()))
             .unwrap_or_default()
     }
 }
@@ -161,7 +163,7 @@ impl<'a> Contents<'a> {
     fn shown(&self, piece: &Piece, comments: &'a [Comment<'a>]) -> Shown<'a> {
         let listed = self.listed(piece.file);
         let own: Vec<_> = comments.iter().filter(|comment| comment.on.path == listed.file.path).collect();
-        let rows = Row::of_lines(self.lines(piece)).into_iter().map(|row| {
+        let rows = Row::of_lines(self.lines(piece), MOST_LINE_BYTES).into_iter().map(|row| {
             let comments = own
                 .iter()
                 .copied()

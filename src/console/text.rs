@@ -1,6 +1,6 @@
 //! How texts, times and numbers are shown. What agents, tools and repositories wrote stays text.
 
-use std::fmt::Display;
+use std::{fmt::Display, ops::Range};
 
 use askama::Template;
 use chrono::{DateTime, Utc};
@@ -27,7 +27,8 @@ pub(super) trait Written {
     fn excerpt(&self) -> String;
     /// What a command printed, without its colours.
     fn printed(&self) -> String;
-    /// Markdown's emphasis, lists, tables and code. HTML, links and images are shown as they were typed.
+    /// Markdown's emphasis, lists, tables and code. All else is shown as it was typed, also what a
+    /// renderer would leave out.
     fn prose(&self) -> Html;
 }
 
@@ -49,20 +50,53 @@ impl Written for str {
     }
 
     fn prose(&self) -> Html {
-        let mut open_links = 0;
         let parser = Parser::new_ext(self, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
-        let unlinked = parser.into_offset_iter().filter_map(|(event, range)| match event {
-            Event::Start(Tag::Link { .. } | Tag::Image { .. }) => {
-                open_links += 1;
-                (open_links == 1).then(|| Event::Text(self[range].into()))
+        let typed = |range: Range<usize>| Event::Text(self[range].into());
+        let mut definitions: Vec<_> =
+            parser.reference_definitions().iter().map(|(_, found)| found.span.clone()).collect();
+        definitions.sort_by_key(|span| span.start);
+        let (mut events, mut open_links, mut cell_end) = (Vec::new(), 0, 0);
+        for (event, range) in parser.into_offset_iter() {
+            let source = &self[range.clone()];
+            match event {
+                Event::Start(Tag::Link { .. } | Tag::Image { .. }) => {
+                    open_links += 1;
+                    events.extend((open_links == 1).then(|| typed(range)));
+                }
+                Event::End(TagEnd::Link | TagEnd::Image) => open_links -= 1,
+                _ if open_links > 0 => {}
+                Event::Text(_) if source.starts_with('&') => events.push(typed(range)),
+                // As in `__init__.py`.
+                Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if source.starts_with('_') => {
+                    events.push(Event::Text("__".into()))
+                }
+                Event::End(TagEnd::TableCell) => {
+                    cell_end = range.end;
+                    events.push(event);
+                }
+                Event::End(TagEnd::TableRow) => {
+                    let excess = self
+                        .get(cell_end..range.end)
+                        .unwrap_or_default()
+                        .trim_matches(['|', ' ', '\r', '\n']);
+                    if !excess.is_empty() {
+                        events.extend([
+                            Event::Start(Tag::TableCell),
+                            Event::Text(excess.into()),
+                            Event::End(TagEnd::TableCell),
+                        ]);
+                    }
+                    events.push(event);
+                }
+                event => events.push(event),
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => {
-                open_links -= 1;
-                None
-            }
-            event => (open_links == 0).then_some(event),
-        });
-        Html::of_markdown(unlinked.map(|event| match event {
+        }
+        events.extend(
+            definitions
+                .into_iter()
+                .flat_map(|span| [Event::Start(Tag::Paragraph), typed(span), Event::End(TagEnd::Paragraph)]),
+        );
+        Html::of_markdown(events.into_iter().map(|event| match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
@@ -188,6 +222,21 @@ mod tests {
              <pre><code>&lt;script&gt;x&lt;/script&gt;\n</code></pre>\n<pre><code>code\n</code></pre>\n\
              <table><thead><tr><th>a</th></tr></thead><tbody>\n</tbody></table>\n"
         );
+    }
+
+    #[test]
+    fn markdown_leaves_out_nothing_that_was_typed() {
+        let shown = "|a|b|\n|-|-|\n|c|`ls | xargs rm`|\n|d|\n\n__init__.py &#x202e;\n\n[//]: # (hidden)\n"
+            .prose()
+            .to_string();
+        for typed in [
+            "<td>xargs rm`</td></tr>",
+            "<td>d</td><td></td></tr>",
+            "__init__.py &amp;#x202e;",
+            "[//]: # (hidden)",
+        ] {
+            assert!(shown.contains(typed), "{typed} is not in {shown}");
+        }
     }
 
     #[test]

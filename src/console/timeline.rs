@@ -17,6 +17,7 @@ use crate::{
 };
 
 const EVENTS_PER_PAGE: usize = 80;
+const TURNS_IN_THE_BAR: usize = 2000;
 
 struct Line {
     id: i64,
@@ -43,6 +44,7 @@ struct Timeline<'a> {
     /// When a lease was taken back, in seconds from the start.
     takeovers: Vec<f64>,
     seconds: f64,
+    is_whole: bool,
     lines: Vec<Line>,
     earlier: Option<i64>,
     is_latest: bool,
@@ -50,15 +52,16 @@ struct Timeline<'a> {
 
 pub(super) async fn of_task(ledger: &Ledger, task: &Task, before: Option<i64>) -> Result<Html> {
     let mut events =
-        ledger.latest_events(task, before.unwrap_or(i64::MAX), EVENTS_PER_PAGE as i64 + 1).await?;
+        ledger.latest_events(task, before.unwrap_or(i64::MAX), EVENTS_PER_PAGE as i64 + 1, false).await?;
     let earlier = (events.len() > EVENTS_PER_PAGE).then(|| events.remove(0).id + 1);
-    let start = events.first().map_or(task.created_at, |event| event.at);
-    let is_going_on = before.is_none() && !task.status.is_finished();
-    let end = events.last().filter(|_| !is_going_on).map_or_else(Utc::now, |event| event.at);
+    let turns = ledger.latest_events(task, i64::MAX, TURNS_IN_THE_BAR as i64, true).await?;
+    let start = turns.first().map_or(task.created_at, |event| event.at);
+    let end =
+        if task.status.is_finished() { turns.last().map_or(start, |event| event.at) } else { Utc::now() };
     let offset = |at: DateTime<Utc>| (at - start).as_seconds_f64().max(0.0);
     let mut stretches: Vec<Stretch> = Vec::new();
     let mut takeovers = Vec::new();
-    for event in &events {
+    for event in &turns {
         let from = offset(event.at);
         match event.happened {
             Happened::TaskChanged { status, .. }
@@ -88,6 +91,7 @@ pub(super) async fn of_task(ledger: &Ledger, task: &Task, before: Option<i64>) -
         stretches,
         totals,
         takeovers,
+        is_whole: turns.len() < TURNS_IN_THE_BAR,
         seconds: offset(end),
         lines,
         earlier,
@@ -104,7 +108,8 @@ fn line(Event { id, at, task_id, actor, happened, .. }: Event) -> Option<Line> {
     let (mark, text, href) = match happened {
         Happened::TaskCreated { .. } => ("plus", "Filed".to_owned(), None),
         Happened::TaskChanged { status, reason } if reason.is_some() || status.is_finished() => {
-            (status.into(), status.words() + &because(reason), None)
+            let line = status.words() + &because(reason);
+            (status.into(), line.replacen("Waiting: Waiting", "Waiting", 1), None)
         }
         Happened::GuidanceGiven => ("question", "Guidance given".to_owned(), None),
         Happened::TaskEdited => ("dot", "Title changed".to_owned(), None),

@@ -234,7 +234,7 @@ async fn execution(
     let transcript =
         page(&visit, execution.session_id, &format!("/executions/{id}"), before, Vec::new()).await?;
     let body = Html::of(&ExecutionPage { execution, transcript });
-    visit.page(Section::Tasks, "Session", Watch::Everything, body).await
+    visit.page(Section::Tasks, "Session", Watch::Execution(id), body).await
 }
 
 /// As plain text.

@@ -84,8 +84,8 @@ pub(crate) struct CallQuestion {
 
 /// A call in one line: the tool, and the argument that says most about it.
 pub(crate) fn call_line(tool: &str, arguments: &Value) -> String {
-    let main = ["command", "code", "pattern", "path", "summary", "action", "plan", "prompt"]
-        .iter()
+    let main = "command code pattern path summary action plan prompt statement title name question"
+        .split(' ')
         .find_map(|name| arguments[name].as_str());
     let text = main.map_or_else(|| arguments.to_string(), str::to_owned);
     headline(&format!("{tool} {}", text.trim().replace('\n', " ⏎ ")), 120)

@@ -64,17 +64,41 @@ async fn a_comment_on_a_line_reaches_the_agent_and_the_repair_is_approved() {
         browser.shows("[role=alert]", "say what should change").await;
         browser.click("#file-0 [data-side=new][data-line='2']").await;
         browser.keys("The rate is 20%.").await;
+        browser.press("Request changes").await;
+        browser.shows("#notice", "Add or discard this comment first.").await;
         browser.press("Add the comment").await;
         browser.shows(".comment", "Not sent yet").await;
         browser.assert_sound().await;
+        browser.fill("#verdict [name=comment]", "Typed before a detour.").await;
+        let review = browser.path().await;
+        browser.open("/tasks").await;
+        browser.open(&review).await;
         browser.press("Request changes").await;
 
         browser.press("Open the latest submission").await;
         browser.shows("#claims", "Corrected the rate.").await;
         let heard = world.provider.requests().pop().unwrap().user_texts.concat();
         assert!(heard.contains("price.txt") && heard.contains("> tax = 3\nThe rate is 20%."), "{heard}");
+        assert!(heard.contains("Typed before a detour."), "{heard}");
         browser.press("Approve").await;
         browser.shows("#status", "Done").await;
         assert_eq!(repo.delivered(&api.task(&task).await, "price.txt"), "net = 10\ntax = 2\n");
     }
+}
+
+#[tokio::test]
+async fn a_blocked_task_is_retried_with_what_was_typed() {
+    let world = World::new(FakeProvider::start(|seen| match seen.contains("Use the other key") {
+        true => Answer::text("Done."),
+        false => Answer::error(401, "The key is wrong"),
+    }))
+    .await;
+    let daemon = world.daemon().await;
+    daemon.api.file(json!({"goal": "Go"})).await;
+    let browser = Browser::signed_in(&daemon).await;
+
+    browser.fill(".card [name=text]", "Use the other key").await;
+    browser.press("Retry").await;
+
+    browser.shows(".card header .pill", "Review").await;
 }

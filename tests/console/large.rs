@@ -57,6 +57,32 @@ async fn pages_show_each_step_and_each_file_once() {
 }
 
 #[tokio::test]
+async fn a_long_run_keeps_the_entries_that_are_being_read_and_its_whole_time_in_the_bar() {
+    let hold = Hold::new();
+    let step = |n: usize| {
+        Answer::call("todo_write", json!({"todos": [{"content": format!("{n}"), "status": "completed"}]}))
+    };
+    let mut answers: Vec<_> = (0..110).map(step).collect();
+    answers[40] = step(40).held(&hold);
+    answers.push(Answer::text("Done."));
+    let world = World::scripted(answers).await;
+    let daemon = world.configure("slice = { steps = 1 }").daemon().await;
+    let (task, browser) =
+        (daemon.api.file(json!({"goal": "Go far"})).await, Browser::signed_in(&daemon).await);
+    world.provider.wait_for_request(41).await;
+    browser.open(&format!("/tasks/{}/transcript", id(&task))).await;
+
+    hold.release();
+
+    browser.shows("#later", "Latest").await;
+    assert_eq!(browser.texts(".margin[title]").await.unwrap()[0], "Step 1");
+    daemon.api.task_reaches(&task, "awaiting_review").await;
+    browser.open(&format!("/tasks/{}", id(&task))).await;
+    browser.shows("#timeline", "Earlier events").await;
+    browser.shows("#timeline .marks", "Active").await;
+}
+
+#[tokio::test]
 #[ignore = "a benchmark; run scripts/long-test console::large::time_to_open"]
 async fn time_to_open() {
     let (_world, daemon, task) = large_task(5000).await;

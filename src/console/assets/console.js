@@ -131,6 +131,12 @@ async function readAgain() {
     useLocalTime(page);
     const end = transcriptEnd();
     const isFollowing = scrollY > 0 && innerHeight + scrollY > document.documentElement.scrollHeight - 40;
+    const start = (/** @type {ParentNode} */ within) => all("[data-end]", within)[0]?.dataset.start;
+    if (!isFollowing && Number(start(page)) > Number(start(document))) {
+      // The latest page has moved on, and would take away what is being read.
+      history.replaceState(null, "", `?before=${end}`);
+      return readAgain();
+    }
     morph(main, all("main", page)[0]);
     if (end !== transcriptEnd()) {
       showDelta();
@@ -201,6 +207,20 @@ function listen() {
 
 // Forms
 
+/** @param {HTMLTextAreaElement} box */
+const draftKey = (box) => `${box.form?.getAttribute("action")} ${box.name}`;
+
+/**
+ * The boxes whose text outlasts a visit to another page. One that starts with a text could be changed unnoticed.
+ * @param {ParentNode} within
+ * @returns {HTMLTextAreaElement[]}
+ */
+const draftBoxes = (within) =>
+  [...within.querySelectorAll("textarea")].filter((box) => !box.defaultValue && !box.closest("[data-own]"));
+
+/** A comment on a line that is typed, and not yet added. */
+const openComment = () => [...document.querySelectorAll("textarea")].find((box) => box.closest("[data-own]") && box.value.trim());
+
 /**
  * A request that may have arrived is sent again under the same key, so it counts once.
  * @type {WeakMap<HTMLFormElement, string>}
@@ -236,8 +256,12 @@ function go(url) {
  */
 async function send(form, body) {
   if (form.hasAttribute("data-sending")) return;
-  form.toggleAttribute("data-sending", true);
   all(".fault", form).forEach((fault) => fault.remove());
+  if (body.has("verdict") && openComment()) {
+    announce("Add or discard this comment first.");
+    return openComment()?.focus();
+  }
+  form.toggleAttribute("data-sending", true);
   unanswered.set(form, unanswered.get(form) ?? crypto.getRandomValues(new Uint32Array(4)).join("-"));
   const headers = { "Longhaul-Key": localStorage.getItem("key") ?? "none", "Idempotency-Key": `${unanswered.get(form)}` };
   /** @type {{key?: string, go?: string, notice: string}} */
@@ -253,6 +277,8 @@ async function send(form, body) {
   } finally {
     form.removeAttribute("data-sending");
   }
+  form.reset();
+  for (const box of draftBoxes(form)) sessionStorage.removeItem(draftKey(box));
   if (done.key) {
     localStorage.setItem("key", done.key);
     return go(new URLSearchParams(location.search).get("next") ?? "/");
@@ -262,7 +288,6 @@ async function send(form, body) {
     return location.assign(done.go);
   }
   const row = all("[data-row]").findIndex((row) => row.contains(form));
-  form.reset();
   close(form);
   announce(done.notice);
   await readAgain();
@@ -315,9 +340,13 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("input", (event) => {
-  const form = around(event, "#filter");
-  if (form instanceof HTMLFormElement) search(form);
+  const form = around(event, "form");
+  if (!(form instanceof HTMLFormElement)) return;
+  if (form.matches("#filter")) search(form);
+  for (const box of draftBoxes(form)) sessionStorage.setItem(draftKey(box), box.value);
 });
+
+addEventListener("beforeunload", (event) => openComment() && event.preventDefault());
 
 document.addEventListener("click", (event) => {
   const button = around(event, "button");
@@ -382,6 +411,7 @@ if (document.body.dataset.stream) setInterval(catchUp, MOST_MS_BETWEEN_READS);
 if (all("[data-retry]").length > 0) catchUp();
 announce(sessionStorage.getItem("notice") ?? "");
 sessionStorage.removeItem("notice");
+for (const box of draftBoxes(document)) box.value ||= sessionStorage.getItem(draftKey(box)) ?? "";
 useLocalTime(document);
 useLink();
 listen();
