@@ -1,4 +1,4 @@
-//! What holds for every route: tokens, roles, projects, idempotency, problems, pages.
+//! What holds for every route: tokens, projects, idempotency, problems, pages.
 
 use futures::future::join_all;
 use reqwest::Method;
@@ -126,58 +126,6 @@ async fn a_task_can_add_to_its_projects_contract_and_cannot_loosen_it() {
     let lint = json!({"name": "lint", "run": "make lint", "timeout_seconds": 5});
     assert_eq!(file(("checks", json!([lint]))).await.ok()["contract"]["checks"], json!([tests, lint]));
     assert_eq!(api.items("/v1/tasks").await.len(), 1);
-}
-
-#[tokio::test]
-async fn l7_each_role_may_do_its_part_and_an_agent_may_judge_nothing() {
-    let world = World::new(FakeProvider::start(|seen| {
-        if seen.user_texts[0] == "Ask" { shell("true") } else { Answer::text("Done.") }
-    }))
-    .await;
-    let daemon = world.configure("approval = { mode = 'step' }").daemon().await;
-    let admin = &daemon.api;
-
-    let mut table = String::new();
-    for role in ["admin", "reviewer", "submitter", "viewer", "agent", "worker"] {
-        let (asking, finished) =
-            (admin.file(json!({"goal": "Ask"})).await, admin.file(json!({"goal": "Finish"})).await);
-        let wait = admin.open_waits(&asking, 1).await.remove(0);
-        admin.task_reaches(&finished, "awaiting_review").await;
-        let api = admin.with_role(role, None).await;
-        let replies = [
-            ("read", api.get("/v1/tasks").await),
-            ("file", api.post("/v1/tasks", json!({"goal": "Go", "start": false})).await),
-            ("guide", api.guide(&asking, "Go on").await),
-            ("answer", api.answer(&wait, json!({"approved": false})).await),
-            ("review", api.review(&admin.submission(&finished).await, "APPROVED", None).await),
-            ("cancel", api.tell(&asking, "cancel").await),
-            (
-                "local-path",
-                api.post("/v1/tasks", json!({"goal": "Go", "start": false, "repo": {"url": "/srv/a"}})).await,
-            ),
-            (
-                "act-for",
-                api.post("/v1/tasks", json!({"goal": "Go", "start": false, "user": "another"})).await,
-            ),
-            ("contract", api.put("/v1/projects/other", json!({})).await),
-            ("token", api.post("/v1/tokens", json!({"name": "x", "role": "admin"})).await),
-        ];
-        assert!(
-            replies.iter().all(|(_, reply)| reply.status < 300 || reply.problem() == (403, "forbidden")),
-            "{replies:#?}"
-        );
-        let allowed: Vec<_> =
-            replies.iter().filter(|(_, reply)| reply.status < 300).map(|(verb, _)| *verb).collect();
-        table += &format!("{role}: {}\n", allowed.join(" "));
-    }
-    insta::assert_snapshot!(table, @r"
-    admin: read file guide answer review cancel local-path act-for contract token
-    reviewer: read file guide answer review cancel
-    submitter: read file guide cancel
-    viewer: read
-    agent: read
-    worker: read
-    ");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Scenarios against the real program. One binary, so that the crate is linked once.
 
+mod access;
 mod agent;
 mod api;
 mod approvals;
@@ -15,7 +16,10 @@ mod harness;
 mod kit;
 mod knowledge;
 mod layout;
+mod limits;
+mod odd_input;
 mod operations;
+mod release;
 mod runtimes;
 mod sandboxes;
 mod serve;

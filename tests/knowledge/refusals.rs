@@ -3,34 +3,6 @@
 use super::*;
 
 #[tokio::test]
-async fn l7_an_agent_cannot_judge_a_decision_or_speak_as_a_person() {
-    let world = World::scripted(vec![decision("Mine"), Answer::text("Done.")]).await;
-    let Daemon { api: admin, .. } = &world.daemon().await;
-    admin.execution_reaches(&admin.say("Choose", None).await, "DONE").await;
-    let decision = admin.items("/v1/decisions").await.remove(0);
-    let fact = admin.post("/v1/facts", json!({"statement": "So."})).await.ok();
-
-    for (role, statuses) in [
-        ("agent", [403, 403, 403, 403, 403]),
-        ("worker", [403, 403, 403, 403, 403]),
-        ("viewer", [403, 403, 403, 403, 403]),
-        ("submitter", [403, 403, 201, 200, 201]),
-        ("reviewer", [200, 409, 201, 200, 201]),
-    ] {
-        let api = admin.with_role(role, None).await;
-        assert_eq!(api.items("/v1/decisions").await[0], decision);
-        let replies = [
-            judge(&api, &decision, "accept", None).await,
-            judge(&api, &decision, "reject", None).await,
-            api.post("/v1/facts", json!({"statement": "So."})).await,
-            api.post(&format!("/v1/facts/{}/invalidate", id(&fact)), json!({"reason": "No."})).await,
-            api.post("/v1/evidence", json!({"summary": "Seen."})).await,
-        ];
-        assert_eq!(replies.map(|reply| reply.status), statuses, "{role}");
-    }
-}
-
-#[tokio::test]
 async fn l15_another_projects_records_do_not_exist_for_tokens_or_for_agents() {
     let world = World::new(FakeProvider::start(|seen| match (&ids_in(&seen.user_texts[0])[..], seen.turn) {
         ([], 0) => decision("Secret"),
