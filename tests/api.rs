@@ -197,8 +197,24 @@ async fn the_openapi_document_is_whole_and_only_three_routes_need_no_token() {
     for reference in whole.split("\"$ref\":\"#").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference} is missing");
     }
-    let schema = json!({"$ref": "#/components/schemas/Task", "components": document["components"]});
-    jsonschema::validate(&schema, &api.file(json!({"goal": "Go", "start": false})).await).unwrap();
+    // Generators of clients need the one, and stumble over the other.
+    assert!(
+        document["paths"]["/v1/tasks"]["post"]["responses"]["201"]["description"] == "Created"
+            && !whole.contains("allOf")
+    );
+    let filed = api.file(json!({"goal": "Go"})).await;
+    let task = api.task_reaches(&filed, "awaiting_review").await;
+    for (name, answer) in [
+        ("Filed", filed),
+        ("Page_InboxItem", api.get("/v1/inbox").await.ok()),
+        ("TranscriptEntry", api.transcript(&task).await.remove(1)),
+        ("Event", api.stream("/v1/events", None).await.next().await.unwrap().data),
+    ] {
+        let schema =
+            json!({"$ref": format!("#/components/schemas/{name}"), "components": document["components"]});
+        jsonschema::validate(&schema, &answer).unwrap();
+        assert!(!jsonschema::is_valid(&schema, &json!({})));
+    }
 }
 
 #[tokio::test]

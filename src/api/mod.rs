@@ -3,6 +3,7 @@
 mod auth;
 mod claims;
 mod decisions;
+mod document;
 mod doors;
 mod evidence;
 mod executions;
@@ -31,7 +32,6 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    body::Bytes,
     extract::{DefaultBodyLimit, MatchedPath, Request, State},
     http::{StatusCode, header::CONTENT_TYPE},
     middleware::{self, Next},
@@ -43,17 +43,11 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
-use utoipa::{
-    OpenApi,
-    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
-};
 use utoipa_axum::router::OpenApiRouter;
 
 use self::problem::ApiError;
 use crate::{
-    domain::{
-        Channel, Commit, Delta, Problem, Refusal, Scope, SessionOptions, SubagentEntry, field::MAX_BODY_BYTES,
-    },
+    domain::{Channel, Commit, Refusal, Scope, SessionOptions, field::MAX_BODY_BYTES},
     ledger::{Ledger, LedgerError},
 };
 
@@ -104,19 +98,8 @@ pub(crate) struct Api {
     pub(crate) shutdown: CancellationToken,
 }
 
-#[derive(OpenApi)]
-#[openapi(
-    info(
-        title = "longhaul",
-        description = "A durable task runtime for AI agents. Enums in answers may gain values, and objects may gain fields."
-    ),
-    components(schemas(Problem, Delta, SubagentEntry)),
-    security(("bearer" = [])),
-)]
-struct Document;
-
 pub(crate) fn router(api: Api) -> Router {
-    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+    let (router, document) = OpenApiRouter::with_openapi(document::blank())
         .merge(health::routes(api.ledger.clone()))
         .merge(scrape::routes())
         .merge(tasks::routes())
@@ -138,10 +121,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(tokens::routes())
         .merge(sign_in::routes())
         .split_for_parts();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
-    // A handler is cloned for each use, and the document's tree takes megabytes.
-    let document = Bytes::from(document.to_json().expect("the document has only string keys"));
+    let document = document::finish(&document);
     router
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
         .fallback(async || ApiError::from(Refusal::NotFound("route")))
