@@ -362,6 +362,7 @@ create index waits_by_project on waits (project_id, created_at, id);
 create index waits_by_task on waits (task_id) where task_id is not null;
 create index waits_open on waits (execution_id) where status = 'OPEN';
 create index waits_for_people on waits (created_at, id) where status = 'OPEN' and needs_person;
+create index waits_for_people_by_project on waits (project_id, created_at, id) where status = 'OPEN' and needs_person;
 create index waits_for_processes on waits (invocation_id)
     where status = 'OPEN' and kind = 'ASYNC_OPERATION' and invocation_id is not null;
 create index waits_for_budget on waits (project_id) where status = 'OPEN' and kind = 'BUDGET';
@@ -415,6 +416,8 @@ create index submissions_by_age on submissions (created_at, id);
 create index submissions_by_project on submissions (project_id, created_at, id);
 create index submissions_by_task on submissions (task_id);
 create index submissions_to_review on submissions (updated_at, id) where status in ('AWAITING_REVIEW', 'AWAITING_COMPLETION');
+create index submissions_to_review_by_project on submissions (project_id, updated_at, id)
+    where status in ('AWAITING_REVIEW', 'AWAITING_COMPLETION');
 create unique index submissions_one_live on submissions (task_id)
     where status in ('CHECKING', 'AWAITING_REVIEW', 'AWAITING_COMPLETION', 'DELIVERING', 'ACCEPTED');
 

@@ -7,6 +7,7 @@ pub(crate) mod doctor;
 mod doors;
 mod folder;
 mod forge;
+mod heap;
 pub(crate) mod logging;
 pub(crate) mod outside;
 pub(crate) mod postgres;
@@ -95,6 +96,7 @@ async fn run(
             feed.relay_hints(),
             feed.keep_numbering_events(),
             recorder::keep_folding_samples(),
+            heap::keep_trimming(),
             retention::keep_removing(&feed, &retention)
         )
     }));

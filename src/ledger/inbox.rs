@@ -36,7 +36,8 @@ impl Ledger {
             window.rows(),
             actor.limited_to(),
         );
-        let page = window.page(rows.fetch_all(&self.pool).await?, |row| (row.since, row.id));
+        let page =
+            window.page(rows.fetch_all(&mut *self.filtered_read().await?).await?, |row| (row.since, row.id));
         Ok(page.map(|row| {
             let (need, reason) = match row.request {
                 Some(request) => {
