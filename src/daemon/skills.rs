@@ -12,6 +12,7 @@ use crate::{
     ledger::Ledger,
     runtime::Halt,
     tool::ToolError,
+    worker::persist,
     workspace::{Pack, PackSource, WorkspaceError, Workspaces},
 };
 
@@ -47,12 +48,14 @@ fn id_of(bytes: impl AsRef<[u8]>) -> Uuid {
 #[async_trait]
 impl KitStore for Shelves {
     async fn skills(&self, project: ProjectId) -> Result<Vec<(SkillId, String, String)>, Halt> {
-        let skills = self.ledger()?.active_skills(project).await?;
+        let ledger = self.ledger()?;
+        let skills = persist(|| ledger.active_skills(project)).await?;
         Ok(skills.into_iter().map(|skill| (skill.id, skill.name, skill.description)).collect())
     }
 
     async fn skill(&self, id: SkillId) -> Result<(String, BTreeMap<String, String>), ToolError> {
-        Ok(self.ledger()?.skill_texts(id).await?)
+        let ledger = self.ledger()?;
+        Ok(persist(|| ledger.skill_texts(id)).await?)
     }
 
     async fn propose(
@@ -61,8 +64,8 @@ impl KitStore for Shelves {
         call: InvocationId,
         new: &NewSkill,
     ) -> Result<SkillId, ToolError> {
-        let id = SkillId(id_of(call.0));
-        self.ledger()?.propose_skill(execution, id, new).await?;
+        let (ledger, id) = (self.ledger()?, SkillId(id_of(call.0)));
+        persist(|| ledger.propose_skill(execution, id, new)).await?;
         Ok(id)
     }
 

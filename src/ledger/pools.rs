@@ -63,7 +63,8 @@ pub(super) fn open(options: &PgConnectOptions, is_pooled: bool, settings: &PoolS
             .after_connect(move |connection, _| {
                 Box::pin(async move {
                     for statement in setup.iter().filter(|_| !is_pooled) {
-                        connection.execute(*statement).await?;
+                        // Only a dead connection fails this, and its first use says so without an error in the log.
+                        let _ = connection.execute(*statement).await;
                     }
                     Ok(())
                 })

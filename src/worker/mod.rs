@@ -40,7 +40,7 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{handoff::External, host::Host, outbox::Webhook, packs::Packs};
+pub(crate) use self::{handoff::External, host::Host, outbox::Webhook, packs::Packs, patience::persist};
 use crate::{
     domain::Reason,
     ledger::{Ledger, LivenessSettings, ModelLimits},

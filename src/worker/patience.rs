@@ -19,7 +19,7 @@ pub(super) async fn once<T>(call: impl Future<Output = Result<T>>) -> Result<T> 
 
 /// Repeats a ledger call for as long as the database is unavailable. What a worker has in hand, such as
 /// a reply that was paid for, is worth the wait. The call must be safe to repeat after it has committed.
-pub(super) async fn persist<T, F: Future<Output = Result<T>>>(mut call: impl FnMut() -> F) -> Result<T> {
+pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(mut call: impl FnMut() -> F) -> Result<T> {
     let backoff = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(20))
         .with_max_delay(Duration::from_millis(500))
