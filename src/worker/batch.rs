@@ -36,15 +36,19 @@ pub(super) async fn work_off(
             &worker,
             Taking { only: Some(&taken), ..taking(workshop, room) },
         )
-        .await;
+        .await
+        .unwrap_or_default();
         let room = (room - claimed.len()).min(most.saturating_sub(taken.len()));
-        claimed.extend(try_claim::<Executions>(workshop, &worker, taking(workshop, room)).await);
+        claimed.extend(
+            try_claim::<Executions>(workshop, &worker, taking(workshop, room)).await.unwrap_or_default(),
+        );
         let jobs = try_claim::<Jobs>(
             workshop,
             &worker,
             taking(workshop, settings.job_concurrency.get().saturating_sub(running)),
         )
-        .await;
+        .await
+        .unwrap_or_default();
         if running == 0 && is_caught_up && claimed.is_empty() && jobs.is_empty() {
             return tracing::info!(executions = taken.len(), "nothing more is ready");
         }

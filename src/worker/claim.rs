@@ -24,6 +24,7 @@ use crate::{
 
 /// A claim that takes this long is on a dead connection.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(100);
 /// Behind a queue, a free place waits this long for others to be filled with it.
 const GATHERING: Duration = Duration::from_millis(20);
 /// After this long alone without a crash, a suspect gets company again.
@@ -63,18 +64,20 @@ pub(super) fn taking(Workshop { settings, agents, .. }: &Workshop, limit: usize)
     }
 }
 
-/// A claim that fails takes nothing. Leases that it took all the same are returned by `presence`.
+/// None if the database did not answer. Leases that the claim took all the same are returned by `presence`.
 pub(super) async fn try_claim<Q: Queue>(
     workshop: &Workshop,
     worker: &Worker,
     taking: Taking<'_>,
-) -> Vec<Q::Work> {
+) -> Option<Vec<Q::Work>> {
     match timeout(CLAIM_TIMEOUT, Q::claim(&workshop.ledger, worker, taking)).await {
-        Ok(Ok(claimed)) => return claimed,
-        Ok(Err(LedgerError::Unavailable(_))) | Err(_) => {}
-        Ok(Err(error)) => tracing::error!(%error, "cannot claim work"),
+        Ok(Ok(claimed)) => Some(claimed),
+        Ok(Err(LedgerError::Unavailable(_))) | Err(_) => None,
+        Ok(Err(error)) => {
+            tracing::error!(%error, "cannot claim work");
+            Some(Vec::new())
+        }
     }
-    Vec::new()
 }
 
 /// Runs claimed work as a task of its own, which keeps `places` until it ends.
@@ -109,7 +112,7 @@ pub(super) async fn keep_claiming<Q: Queue>(
             standing.wait_for(|standing| standing.is_present).await.map(|standing| standing.clone());
         let Ok(Standing { worker: Some(worker), has_suspects, .. }) = present else { continue };
 
-        if has_suspects && let Some(suspect) = claim(&worker, 1, true).await.pop() {
+        if has_suspects && let Some(suspect) = claim(&worker, 1, true).await.unwrap_or_default().pop() {
             let hold = held.hold(Q::fence(&suspect));
             let _alone = loop {
                 held.ask_others_to_yield(Q::fence(&suspect));
@@ -124,7 +127,11 @@ pub(super) async fn keep_claiming<Q: Queue>(
 
         let floor = Arc::new(held.floor.clone().read_owned().await);
         let limit = room.available_permits();
-        let claimed = claim(&worker, limit, false).await;
+        let Some(claimed) = claim(&worker, limit, false).await else {
+            // The news that set this claim off will not come again.
+            tokio::time::sleep(RETRY).await;
+            continue;
+        };
         let may_be_more = claimed.len() == limit;
         for work in claimed {
             start::<Q>(workshop, held, &worker, work, (room.clone().try_acquire_owned(), floor.clone()));
