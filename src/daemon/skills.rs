@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::OnceLock, time::Duration};
 
 use async_trait::async_trait;
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    domain::{Commit, ExecutionId, InvocationId, NewSkill, ProjectId, Repo, SkillId},
+    domain::{Commit, ExecutionId, InvocationId, NewSkill, ProjectId, Repo, SkillId, id_of},
     harness::{Checkout, KitStore},
     ledger::Ledger,
     runtime::Halt,
@@ -38,11 +37,6 @@ impl Shelves {
     fn ledger(&self) -> Result<&Ledger, Halt> {
         self.ledger.get().ok_or_else(|| Halt::Fault("the database is not open yet".to_owned()))
     }
-}
-
-fn id_of(bytes: impl AsRef<[u8]>) -> Uuid {
-    let hash = Sha256::digest(bytes);
-    uuid::Builder::from_random_bytes(std::array::from_fn(|index| hash[index])).into_uuid()
 }
 
 #[async_trait]

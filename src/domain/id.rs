@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -60,4 +61,10 @@ impl fmt::Display for Commit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// The same bytes always give the same id.
+pub(crate) fn id_of(bytes: impl AsRef<[u8]>) -> Uuid {
+    let hash = Sha256::digest(bytes);
+    uuid::Builder::from_random_bytes(std::array::from_fn(|index| hash[index])).into_uuid()
 }

@@ -4,19 +4,17 @@ use std::str::FromStr;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
-    domain::InvocationId,
+    domain::{InvocationId, id_of},
     tool::{ToolError, parse},
 };
 
 /// The id of what a call records, so that a repeat after a crash records nothing new. It is a hash because
 /// people name records by their first digits, which neighbouring calls have in common.
 pub(super) fn record_id(invocation: InvocationId) -> Uuid {
-    let hash = Sha256::digest(invocation.0);
-    uuid::Builder::from_random_bytes(std::array::from_fn(|index| hash[index])).into_uuid()
+    id_of(invocation.0)
 }
 
 /// A model may quote a NUL that a command printed. No text column holds one, and it is not worth a refusal.

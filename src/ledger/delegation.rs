@@ -9,8 +9,7 @@ use super::{
     Caller, Lease, Ledger, Result,
     sessions::SessionRow,
     tasks::{LockedTask, TaskRow},
-    tx::IdempotencyKey,
-    tx::Tx,
+    tx::{IdempotencyKey, Tx},
 };
 use crate::domain::{
     Actor, Contract, Entry, Happened, InputSource, InvocationId, MAX_TREE_DEPTH, MAX_TREE_TASKS, Refusal,

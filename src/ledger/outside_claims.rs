@@ -4,9 +4,6 @@
 
 use std::time::{Duration, Instant};
 
-use sha2::{Digest, Sha256};
-use uuid::Uuid;
-
 use super::{
     Caller, Lease, Ledger, LedgerError, Result, Topic, codec::to_json, executions::LockedExecution,
     journal::entries_after, tasks::LockedTask, tx::Tx,
@@ -66,10 +63,7 @@ impl Ledger {
         let (actor, seconds) = (&caller.actor, new.lifetime_seconds()?);
         may_claim(actor)?;
         // A repeat must find its claim without knowing the project, so the key makes the id.
-        let id = caller.key.as_ref().map_or_else(ClaimId::generate, |key| {
-            let hash = Sha256::new().chain_update(&key.fingerprint).chain_update(&key.key).finalize();
-            ClaimId(Uuid::from_bytes(std::array::from_fn(|index| hash[index])))
-        });
+        let id = ClaimId(caller.request_id());
         let query = OfferQuery { project: new.project.clone(), agent: new.agent.clone() };
         let (started, mut news) = (Instant::now(), self.hints.listen(Topic::Events));
         loop {

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Postgres, Transaction};
 use uuid::Uuid;
 
 use super::{Hints, Ledger, Live, Result, Topic, codec::to_json, pools::Pool};
-use crate::domain::{Actor, ExecutionId, Happened, ProjectId, Refusal, SessionId, TaskId, field};
+use crate::domain::{Actor, ExecutionId, Happened, ProjectId, Refusal, SessionId, TaskId, field, id_of};
 
 /// Who asks for a change, and how to recognise the request if it comes again.
 #[derive(Clone, Debug)]
@@ -36,10 +36,9 @@ impl Caller {
 
     /// An id for what the request makes. The same request under the same key gets the same one.
     pub(crate) fn request_id(&self) -> Uuid {
-        self.key.as_ref().map_or_else(Uuid::new_v4, |sent| {
-            let hash = Sha256::new().chain_update(&sent.fingerprint).chain_update(&sent.key).finalize();
-            Uuid::from_bytes(std::array::from_fn(|index| hash[index]))
-        })
+        self.key
+            .as_ref()
+            .map_or_else(Uuid::new_v4, |sent| id_of([&sent.fingerprint, sent.key.as_bytes()].concat()))
     }
 }
 
