@@ -94,9 +94,10 @@ async fn read_change<T: Serialize>(
     let Auth { actor, .. } = Auth::from_request_parts(&mut parts, api).await?;
     let (key, uri) = (parts.headers.remove("idempotency-key"), parts.uri.clone());
     let body = read(&read_body(Request::from_parts(parts, body)).await?)?;
+    let Some(key) = key else { return Ok((Caller { actor, key: None }, body)) };
     // As it was understood, so that its spacing and order do not matter.
     let understood = serde_json::to_vec(&body).unwrap_or_default();
-    Ok((Caller::of_request(actor, key.as_ref().map(|key| key.as_bytes()), uri.path(), &understood)?, body))
+    Ok((Caller::of_request(actor, Some(key.as_bytes()), uri.path(), &understood)?, body))
 }
 
 pub(super) async fn read_body(request: Request) -> Result<Bytes, ApiError> {
