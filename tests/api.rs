@@ -206,6 +206,7 @@ async fn the_openapi_document_is_whole_and_only_three_routes_need_no_token() {
     let task = api.task_reaches(&filed, "awaiting_review").await;
     for (name, answer) in [
         ("Filed", filed),
+        ("Task", task.clone()),
         ("Page_InboxItem", api.get("/v1/inbox").await.ok()),
         ("TranscriptEntry", api.transcript(&task).await.remove(1)),
         ("Event", api.stream("/v1/events", None).await.next().await.unwrap().data),

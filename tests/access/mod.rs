@@ -81,7 +81,10 @@ async fn l7_l15_each_caller_gets_through_where_the_table_says_and_a_refusal_chan
                 }
                 let (is_through, said) = attempt(&scene, row, visitor).await;
                 let (who, may_know) = (&"ARSWVGON"[index..=index], index < 6);
+                // A role that lacks a right is told so. Only the forge's route knows no roles.
+                let is_forbidden = may_know && !is_allowed && row.door != "MCP" && row.who != "........";
                 if is_through != Some(is_allowed)
+                    || is_forbidden && !said.starts_with("403")
                     || !may_know && (said.contains(SECRET) || scene.is_named_in(&said, &row.target))
                 {
                     faults.push(format!("{who} {} {}: {said:.200}", row.door, row.target));
