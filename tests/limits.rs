@@ -34,17 +34,13 @@ async fn a_stream_holds_its_place_until_it_is_closed() {
 async fn an_open_connection_costs_the_daemon_little_memory() {
     let world = World::scripted(vec![]).await;
     let daemon = world.daemon().await;
-    let kib = || -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
-        status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
-    };
-    let (before, mut streams) = (kib(), Vec::new());
+    let (before, mut streams) = (daemon.heap_kib(), Vec::new());
 
     for _ in 0..200 {
         streams.push(daemon.api.stream("/v1/events", None).await);
     }
 
-    let each = kib().saturating_sub(before) / 200;
+    let each = daemon.heap_kib().saturating_sub(before) / 200;
     assert!(each < 500, "{each} KiB");
 }
 

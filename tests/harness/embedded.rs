@@ -13,7 +13,7 @@ use serde_json::Map;
 
 use super::{Answer, FakeProvider, Value, json};
 
-pub(super) fn agent(provider: &FakeProvider) -> AgentBuilder {
+pub fn agent(provider: &FakeProvider) -> AgentBuilder {
     Agent::builder(
         Model::from_toml(&format!(
             "provider = 'openai'\nmodel = 'fake'\nbase_url = '{}'\nattempts = 1",

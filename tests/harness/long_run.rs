@@ -20,9 +20,7 @@ fn reached(seen: &Seen) -> usize {
 }
 
 fn resident_mib(daemon: &Daemon) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    kib.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+    daemon.heap_kib() as f64 / 1024.0
 }
 
 /// Runs `steps` steps, with a `kill -9` at each of `kills`, and checks every request. Returns when each step

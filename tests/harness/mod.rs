@@ -2,7 +2,7 @@
 
 mod channels;
 mod context;
-mod embedded;
+pub mod embedded;
 mod long_run;
 mod memory;
 mod plans;

@@ -5,10 +5,10 @@ mod record;
 
 use std::{fs, path::PathBuf};
 
-use longhaul::{Agent, Approval, Model, Session, Turn};
+use longhaul::{Agent, Approval, Session, Turn};
 use sqlx::AssertSqlSafe;
 
-use crate::support::*;
+use crate::{harness::embedded::agent, support::*};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/release");
 const SETTINGS: &str = "approval = { mode = 'risk', tools = ['shell'] }";
@@ -34,9 +34,7 @@ fn model(seen: &Seen) -> Answer {
 
 /// It pauses at its first to-do list.
 fn embedded(provider: &FakeProvider, session: Session) -> Agent {
-    let model = format!("provider = 'openai'\nmodel = 'fake'\nbase_url = '{}'", provider.base_url());
-    let builder = Agent::builder(Model::from_toml(&model).unwrap());
-    builder.approval(Approval::for_tools(["todo_write"])).session(session).build().unwrap()
+    agent(provider).approval(Approval::for_tools(["todo_write"])).session(session).build().unwrap()
 }
 
 fn planner() -> FakeProvider {

@@ -66,6 +66,13 @@ impl Daemon {
         Pid::from_raw(self.child.id().cast_signed())
     }
 
+    /// Its resident memory, without the program's own code.
+    pub fn heap_kib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        kib.trim().trim_end_matches(" kB").parse().unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(self.pid(), signal).unwrap();
     }
