@@ -3,7 +3,7 @@
 //! It is a short way to the rows that `release` writes, and leaves to that any execution with a task, a parent,
 //! a channel, mail, a process, a wait, a subagent or a successor, and any whose rows somebody has locked.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use super::{
     Lease, Result,
@@ -34,15 +34,18 @@ impl Grouped for Finish {
              where e.id = any($1) for no key update of e skip locked",
             &column(batch, |finish| finish.lease.execution.0),
         );
-        let locked = locked.fetch_all(&mut *tx.db).await?;
-        let outputs = column(batch, |finish| storable(&finish.output));
-        // Unlike `not exists`, these subqueries cannot be planned as joins that read a whole index.
+        let locked: HashSet<_> = locked.fetch_all(&mut *tx.db).await?.into_iter().collect();
+        let ours: Vec<_> =
+            batch.iter().copied().filter(|finish| locked.contains(&finish.lease.execution)).collect();
+        let outputs = column(&ours, |finish| storable(&finish.output));
+        // With `any(array[…])` the only plan is one lookup for each. Unlike `not exists`, the subqueries
+        // cannot be planned as joins that read a whole index.
         let ended = sqlx::query_scalar!(
             r#"with ended as (
                    update executions e
                    set status = 'DONE', reason = null, output = b.output, worker_id = null, ended_at = now()
-                   from unnest($2::uuid[], $3::bigint[], $4::text[], $5::float8[]) as b (id, fence, output, extract_after)
-                   where e.id = any($1) and e.id = b.id and e.fence = b.fence and e.status = 'RUNNING'
+                   from unnest($1::uuid[], $2::bigint[], $3::text[], $4::float8[]) as b (id, fence, output, extract_after)
+                   where e.id = any(array[b.id]) and e.fence = b.fence and e.status = 'RUNNING'
                      and e.task_id is null and e.parent_id is null and e.reply_to is null and not e.has_mail and not e.has_processes
                      and (select true from executions where session_id = e.session_id and id <> e.id and ended_at is null limit 1) is null
                      and (select true from executions where parent_id = e.id and not is_reported limit 1) is null
@@ -55,11 +58,10 @@ impl Grouped for Finish {
                    from ended where extract_after is not null
                    on conflict (project_id, user_name, session_id) do update set is_renewed = true, execution_id = excluded.execution_id)
                select fence as "fence!" from ended"#,
-            locked as _,
-            &column(batch, |finish| finish.lease.execution.0),
-            &column(batch, |finish| finish.lease.fence),
+            &column(&ours, |finish| finish.lease.execution.0),
+            &column(&ours, |finish| finish.lease.fence),
             outputs.iter().map(AsRef::as_ref).collect::<Vec<&str>>() as _,
-            column(batch, |finish| finish.extract_after.map(|after| after.as_secs_f64())) as _,
+            column(&ours, |finish| finish.extract_after.map(|after| after.as_secs_f64())) as _,
         );
         let ended = ended.fetch_all(&mut *tx.db).await?;
         let outcomes = column(batch, |finish| ended.contains(&finish.lease.fence));
