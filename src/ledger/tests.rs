@@ -279,6 +279,22 @@ async fn p4_an_event_that_commits_late_is_numbered_after_those_already_read() {
 }
 
 #[tokio::test]
+async fn events_are_counted_whether_or_not_there_is_a_notifier() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let fixture = Fixture::new(4).await;
+    let (ledger, admin) = (&fixture.ledger, &fixture.admin);
+    let notifier = NewNotifier { url: "http://unused.invalid".to_owned(), format: None, project: None };
+
+    ledger.cancel_execution(admin, fixture.start().await.id).await.unwrap();
+    ledger.add_notifier(admin, &notifier).await.unwrap();
+    ledger.cancel_execution(admin, fixture.start().await.id).await.unwrap();
+
+    let page = recorder.handle().render();
+    assert!(page.contains(r#"longhaul_executions_ended_total{status="CANCELLED"} 2"#), "{page}");
+}
+
+#[tokio::test]
 async fn the_invariant_check_finds_a_stranded_task() {
     let fixture = Fixture::new(4).await;
     let new = NewTask { goal: "Go".to_owned(), start: Some(false), ..NewTask::default() };

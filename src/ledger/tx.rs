@@ -148,11 +148,12 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) async fn commit(mut self) -> Result<()> {
-        if !self.events.is_empty() {
+        let events = std::mem::take(&mut self.events);
+        if !events.is_empty() {
             let ids = |pick: fn(&Subject) -> Option<Uuid>| -> Vec<_> {
-                self.events.iter().map(|(subject, _)| pick(subject)).collect()
+                events.iter().map(|(subject, _)| pick(subject)).collect()
             };
-            let happened: Vec<_> = self.events.iter().map(|(_, happened)| to_json(happened)).collect();
+            let happened: Vec<_> = events.iter().map(|(_, happened)| to_json(happened)).collect();
             // Asked here, it costs a daemon without notifiers no round trip.
             let has_notifiers = sqlx::query_scalar!(
                 r#"with written as (
@@ -169,14 +170,14 @@ impl<'a> Tx<'a> {
             .fetch_one(&mut *self.db)
             .await?;
             if has_notifiers {
-                for (subject, happened) in std::mem::take(&mut self.events) {
-                    self.notify(subject, &happened).await?;
+                for (subject, happened) in &events {
+                    self.notify(*subject, happened).await?;
                 }
             }
             self.topics.push(Topic::Unnumbered);
         }
         self.db.commit().await?;
-        self.events.iter().for_each(|(subject, happened)| super::telemetry::observe(*subject, happened));
+        events.iter().for_each(|(subject, happened)| super::telemetry::observe(*subject, happened));
         let hints = self.hints;
         self.topics.into_iter().for_each(|topic| hints.announce(topic));
         self.sessions.into_iter().for_each(|session| hints.publish(session, || Live::Appended));
