@@ -184,6 +184,7 @@ impl Tx<'_> {
     }
 
     /// Ends a wait for tasks once they have all ended, or one is stuck that the agent has not heard of.
+    /// A dependency that has been removed is no longer waited for, since no nudge would tell of its end.
     async fn report_awaited_tasks(
         &mut self,
         task: &mut LockedTask,
@@ -195,14 +196,16 @@ impl Tx<'_> {
             let rows = sqlx::query!(
                 r#"select t.id, t.title, t.status, t.reason, t.updated_at,
                           coalesce(t.parent_id = $2 and t.reported_at is distinct from t.updated_at, false) as "is_news!",
-                          exists (select from dependencies where task_id = $2 and depends_on = t.id and status = 'OPEN') as "is_pending!"
+                          coalesce(t.parent_id = $2 and t.status not in ('DONE', 'CANCELLED'), false)
+                              or exists (select from dependencies where task_id = $2 and depends_on = t.id and status = 'OPEN')
+                              as "is_pending!"
                    from tasks t where t.id = any($1) order by t.created_at"#,
                 tasks as _,
                 task.id.0,
             );
             let rows = rows.fetch_all(&mut *self.db).await?;
             let is_stuck = |status| matches!(status, TaskStatus::Blocked | TaskStatus::Cancelled);
-            let are_over = rows.iter().all(|row| row.status.is_finished() && !row.is_pending);
+            let are_over = rows.iter().all(|row| !row.is_pending);
             if are_over || rows.iter().any(|row| row.is_news && is_stuck(row.status)) {
                 let (ids, times): (Vec<_>, Vec<_>) = rows
                     .iter()

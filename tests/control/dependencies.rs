@@ -189,6 +189,26 @@ async fn l14_an_approved_task_waits_for_an_open_dependency_and_goes_on_when_the_
 }
 
 #[tokio::test]
+async fn an_agent_that_waits_for_a_dependency_is_woken_when_the_edge_is_removed() {
+    let world = World::new(FakeProvider::start(|seen| match seen.turn {
+        0 => manage(json!({"action": "add_dependency", "depends_on": [seen.user_texts[0]]})),
+        1 => wait_for(json!({"tasks": [seen.user_texts[0]]})),
+        _ => done(),
+    }))
+    .await;
+    let daemon = world.daemon().await;
+    let api = &daemon.api;
+    let open = api.plan("Open").await;
+    let task = api.file(json!({"goal": open["id"], "review": false})).await;
+    api.task_reaches(&task, "subtasks").await;
+
+    api.undepend(&task, &open).await.ok();
+
+    api.task_reaches(&task, "DONE").await;
+    assert_has(&request(&world, id(&open), 3).await.results[1], "\"Open\" is PLANNED");
+}
+
+#[tokio::test]
 async fn l15_no_edge_and_no_agent_reaches_into_another_project() {
     let world = World::new(FakeProvider::start(|seen| {
         let (tool, theirs) = ("harness_task_manage", &seen.user_texts[0]);
