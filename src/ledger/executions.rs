@@ -125,21 +125,16 @@ impl Ledger {
     pub(crate) async fn cancel_execution(&self, caller: &Caller, id: ExecutionId) -> Result<Execution> {
         let actor = &caller.actor;
         actor.require(Power::Steer, "cancel an execution")?;
-        self.execution(actor, id).await?;
+        let session = self.execution(actor, id).await?.session_id;
         let mut tx = self.begin_as(actor).await?;
-        let found = sqlx::query!(
-            "select project_id, session_id, task_id, parent_id from executions where id = $1",
-            id.0
-        );
-        let found = found.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("execution"))?;
-        actor.sees(found.project_id, "execution")?;
-        if let Some(task) = found.task_id.filter(|_| found.parent_id.is_none()) {
-            let message = format!("This execution belongs to task {task}. Cancel the task instead.");
-            return Err(Refusal::Conflict { code: "belongs_to_task", message }.into());
-        }
-        if tx.seen_before(caller, found.project_id, id.0).await?.is_none() {
-            tx.lock_session(found.session_id).await?;
+        if !tx.is_repeat_for(caller, id).await? {
+            tx.lock_session(session).await?;
+            // Until this lock, its agent can still make it a task's.
             let execution = tx.lock_execution(id).await?;
+            if let Some(task) = execution.task_id {
+                let message = format!("This execution belongs to task {task}. Cancel the task instead.");
+                return Err(Refusal::Conflict { code: "belongs_to_task", message }.into());
+            }
             if execution.status.is_finished() {
                 return Err(Refusal::wrong_state("execution", execution.status, "be cancelled").into());
             }
@@ -186,6 +181,13 @@ impl Ledger {
 }
 
 impl Tx<'_> {
+    /// Ties the caller's key to an execution that it may see, and says whether the request came before.
+    async fn is_repeat_for(&mut self, caller: &Caller, id: ExecutionId) -> Result<bool> {
+        let project = sqlx::query_scalar!("select project_id from executions where id = $1", id.0);
+        let project = project.fetch_one(&mut *self.db).await?;
+        Ok(self.seen_before(caller, project, id.0).await?.is_some())
+    }
+
     /// Queues an execution behind the session's unfinished ones. Its inputs enter the journal when its turn comes.
     pub(super) async fn add_execution(&mut self, run: NewRun, inputs: &[Entry]) -> Result<()> {
         self.lock_session(run.session).await?;

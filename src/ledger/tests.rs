@@ -295,6 +295,33 @@ async fn events_are_counted_whether_or_not_there_is_a_notifier() {
 }
 
 #[tokio::test]
+async fn a_cancel_is_refused_if_the_execution_gets_a_task_at_that_very_moment() {
+    let fixture = Fixture::new(4).await;
+    let (ledger, worker, execution) = (&fixture.ledger, fixture.worker().await, fixture.start().await);
+    let lease = fixture.claim(&worker).await.remove(0);
+    let mut referee = fixture.database.connect().await;
+    run(&mut referee, "begin; select from sessions for update").await;
+    let own = [Subtask { goal: "Go".to_owned(), ..Subtask::default() }];
+
+    let adopt = ledger.delegate(&lease, InvocationId::generate(), &own, false);
+    let cancel = async {
+        fixture.until_blocked(1).await;
+        ledger.cancel_execution(&fixture.admin, execution.id).await
+    };
+    let let_go = async {
+        fixture.until_blocked(2).await;
+        run(&mut referee, "commit").await;
+    };
+    let (adopted, cancelled, ()) = tokio::join!(adopt, cancel, let_go);
+
+    adopted.unwrap();
+    assert!(matches!(
+        cancelled,
+        Err(LedgerError::Refused(Refusal::Conflict { code: "belongs_to_task", .. }))
+    ));
+}
+
+#[tokio::test]
 async fn the_invariant_check_finds_a_stranded_task() {
     let fixture = Fixture::new(4).await;
     let new = NewTask { goal: "Go".to_owned(), start: Some(false), ..NewTask::default() };
