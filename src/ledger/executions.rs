@@ -82,11 +82,9 @@ impl Ledger {
         if actor.role != Role::Worker {
             actor.require(Power::Steer, "run a slice")?;
         }
+        self.execution(actor, id).await?;
         let mut tx = self.begin_as(actor).await?;
-        let project = sqlx::query_scalar!("select project_id from executions where id = $1", id.0);
-        let project = project.fetch_optional(&mut *tx.db).await?.ok_or(Refusal::NotFound("execution"))?;
-        actor.sees(project, "execution")?;
-        if tx.seen_before(caller, project, id.0).await?.is_none() {
+        if !tx.is_repeat_for(caller, id).await? {
             let execution = tx.lock_execution(id).await?;
             if execution.auto_resume {
                 let message = "This execution runs by itself. Only one with `auto_resume: false` is run slice by slice.".to_owned();

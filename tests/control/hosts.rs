@@ -25,8 +25,11 @@ async fn without_auto_resume_each_call_runs_one_slice_and_nothing_else_runs_any(
     };
     let outcome = async || slice(api, &execution).await.ok()["outcome"].clone();
 
+    // The submitter may run slices, but this conversation is another user's.
+    for role in ["agent", "submitter"] {
+        assert_eq!(slice(&api.with_role(role, None).await, &execution).await.status, 403);
+    }
     assert_eq!(steps_so_far().await, 0);
-    assert_eq!(slice(&api.with_role("agent", None).await, &execution).await.status, 403);
     assert_eq!((outcome().await, steps_so_far().await), (json!("CONTINUATION_REQUIRED"), 2));
     assert_eq!([outcome().await, outcome().await], ["WAITING"; 2]);
     api.say("Yes", Some(&execution)).await;
