@@ -293,8 +293,8 @@ impl Tx<'_> {
     /// Whoever has worked on a task under a claim does not vouch for it.
     pub(super) async fn refuse_claimant(&mut self, actor: &Actor, task: &LockedTask) -> Result<()> {
         let claim = sqlx::query!(
-            "select from claims c join executions e on e.id = c.execution_id where e.session_id = $1 and c.holder = $2 limit 1",
-            task.session_id.0,
+            "select from claims c join executions e on e.id = c.execution_id where e.task_id = $1 and c.holder = $2 limit 1",
+            task.id.0,
             actor.name,
         );
         match claim.fetch_optional(&mut *self.db).await? {

@@ -197,13 +197,13 @@ impl Ledger {
         loop {
             let round = sqlx::query_scalar!(
                 r#"with ended as (
-                       select t.id, t.session_id from offers o join tasks t on t.id = o.task_id
+                       select t.id from offers o join tasks t on t.id = o.task_id
                        where t.status in ('DONE', 'CANCELLED') and t.updated_at <= $1 and not exists (
                            select from claims c join executions e on e.id = c.execution_id
-                           where e.session_id = t.session_id and c.bundle is not null)
+                           where e.task_id = t.id and c.bundle is not null)
                        limit $2 for update of o skip locked
                    ), claimed as (
-                       delete from claims where execution_id in (select e.id from executions e join ended using (session_id))
+                       delete from claims where execution_id in (select e.id from executions e join ended on ended.id = e.task_id)
                    ), offered as (delete from offers where task_id in (select id from ended) returning task_id)
                    select count(*) as "count!" from offered"#,
                 since,

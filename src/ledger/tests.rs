@@ -322,6 +322,52 @@ async fn a_cancel_is_refused_if_the_execution_gets_a_task_at_that_very_moment() 
 }
 
 #[tokio::test]
+async fn a_claim_stays_with_its_task_when_tasks_change_sessions() {
+    let fixture = Fixture::new(4).await;
+    let (ledger, admin, worker) = (&fixture.ledger, &fixture.admin, fixture.worker().await);
+    let client =
+        Caller { actor: Actor { name: "client".to_owned(), role: Role::Worker, project: None }, key: None };
+    let offer_and_claim = async || {
+        let (lease, base) = (fixture.claim(&worker).await.remove(0), Commit("base".to_owned()));
+        ledger.hold_workspace(&lease, &base).await.unwrap();
+        let start = Start { commit: base.clone(), head: base, pack: None, bundle: None };
+        ledger.set_start(&lease, &start, None).await.unwrap();
+        ledger.release(&worker, &lease, &Release::Offer).await.unwrap();
+        ledger.claim_task(&client, &NewClaim::default()).await.unwrap().id
+    };
+    let new = NewTask { goal: "Go".to_owned(), ..NewTask::default() };
+    let take_up = |task: &Task| NewExecution {
+        input: "Go on".to_owned(),
+        task_id: Some(task.id),
+        ..NewExecution::default()
+    };
+    let first = ledger.create_task(admin, &new).await.unwrap();
+    ledger.release_claim(&client.actor, offer_and_claim().await).await.unwrap();
+    let failure = Release::Failed(ReasonCode::ModelRefused.because("No."));
+    ledger.release(&worker, &fixture.claim(&worker).await.remove(0), &failure).await.unwrap();
+
+    let elsewhere = NewExecution { agent: Some("other".to_owned()), ..take_up(&first) };
+    let session = ledger.create_execution(admin, &elsewhere, Scope::Session).await.unwrap().session_id;
+
+    let mut tx = ledger.begin().await.unwrap();
+    let moved = tx.lock_task(first.id).await.unwrap();
+    let vouching = tx.refuse_claimant(&client.actor, &moved).await;
+    tx.commit().await.unwrap();
+    assert!(matches!(vouching, Err(LedgerError::Refused(Refusal::Forbidden(_)))));
+
+    ledger.command_task(admin, first.id, crate::domain::rules::TaskCommand::Cancel).await.unwrap();
+    let second = ledger.create_task(admin, &NewTask { start: Some(false), ..new }).await.unwrap();
+    let there = NewExecution { session_id: Some(session), ..take_up(&second) };
+    ledger.create_execution(admin, &there, Scope::Session).await.unwrap();
+    let held = offer_and_claim().await;
+
+    ledger.remove_claims(Duration::ZERO).await.unwrap();
+
+    let kept = sqlx::query_scalar::<_, ClaimId>("select id from claims");
+    assert_eq!(kept.fetch_all(&ledger.pool).await.unwrap(), [held]);
+}
+
+#[tokio::test]
 async fn the_invariant_check_finds_a_stranded_task() {
     let fixture = Fixture::new(4).await;
     let new = NewTask { goal: "Go".to_owned(), start: Some(false), ..NewTask::default() };
