@@ -1,8 +1,7 @@
 //! Wake-ups that save waiting for the next poll. Any of them may be lost, so every reader also polls.
 
 use std::{
-    collections::{HashMap, hash_map},
-    sync::Arc,
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
@@ -70,27 +69,13 @@ impl Listener {
     }
 }
 
-pub(crate) struct SessionListener {
-    hints: Arc<Hints>,
-    session: SessionId,
-    receiver: broadcast::Receiver<Live>,
-}
+pub(crate) struct SessionListener(broadcast::Receiver<Live>);
 
 impl SessionListener {
     /// A timeout, and falling behind, both count as news of an append.
     pub(crate) async fn wait(&mut self, poll: Duration) -> Live {
-        let heard = tokio::time::timeout(poll, self.receiver.recv()).await;
+        let heard = tokio::time::timeout(poll, self.0.recv()).await;
         heard.ok().and_then(Result::ok).unwrap_or(Live::Appended)
-    }
-}
-
-impl Drop for SessionListener {
-    fn drop(&mut self) {
-        if let hash_map::Entry::Occupied(entry) = self.hints.readers.lock().entry(self.session)
-            && entry.get().receiver_count() == 1
-        {
-            entry.remove();
-        }
     }
 }
 
@@ -99,11 +84,11 @@ impl Hints {
         Listener(self.topics[topic as usize].subscribe())
     }
 
-    pub(crate) fn listen_to_session(self: &Arc<Self>, session: SessionId) -> SessionListener {
+    pub(crate) fn listen_to_session(&self, session: SessionId) -> SessionListener {
         let receiver =
             self.readers.lock().entry(session).or_insert_with(|| broadcast::Sender::new(256)).subscribe();
         self.send_on(Note::Interest(session));
-        SessionListener { hints: self.clone(), session, receiver }
+        SessionListener(receiver)
     }
 
     pub(super) fn announce(&self, topic: Topic) {
@@ -133,7 +118,9 @@ impl Hints {
         }
     }
 
+    /// Forgets the sessions that nobody reads any more, and tells other daemons of the rest.
     pub(super) fn renew_interest(&self) {
+        self.readers.lock().retain(|_, readers| readers.receiver_count() > 0);
         self.remote_interest.lock().retain(|_, since| since.elapsed() < INTEREST);
         let sessions: Vec<_> = self.readers.lock().keys().copied().collect();
         sessions.into_iter().for_each(|session| self.send_on(Note::Interest(session)));

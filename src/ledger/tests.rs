@@ -368,6 +368,20 @@ async fn a_claim_stays_with_its_task_when_tasks_change_sessions() {
 }
 
 #[tokio::test]
+async fn other_daemons_are_asked_only_for_the_sessions_that_still_have_a_reader() {
+    let (hints, read) = (Hints::default(), SessionId::generate());
+    let _reader = hints.listen_to_session(read);
+    drop(hints.listen_to_session(SessionId::generate()));
+    hints.take_outgoing().await;
+
+    hints.renew_interest();
+
+    assert!(
+        matches!(hints.take_outgoing().await[..], [super::hints::Note::Interest(session)] if session == read)
+    );
+}
+
+#[tokio::test]
 async fn the_invariant_check_finds_a_stranded_task() {
     let fixture = Fixture::new(4).await;
     let new = NewTask { goal: "Go".to_owned(), start: Some(false), ..NewTask::default() };
