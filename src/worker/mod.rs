@@ -161,9 +161,9 @@ pub(crate) async fn run(workshop: Workshop, batch: Option<usize>, drain: Cancell
     tokio::select! {
         () = working => {}
         () = presence::keep_present(ledger, host, &settings.liveness, &held, &standing) => {}
-        // A batch schedules in its own loop, so that it cannot end while a nudge is being acted on.
         () = memory::keep_remembering(&workshop, standing.subscribe()), if batch.is_none() => {}
         () = outbox::keep_sending(&workshop) => {}
+        // A batch schedules in its own loop, so that it cannot end while a nudge is being acted on.
         () = schedule::keep_scheduling(ledger, settings.poll), if batch.is_none() => {}
         () = commands::keep_tending(ledger, host, settings.host_grace) => {}
         () = containers::keep_reconciling(ledger, host, settings.host_grace) => {}

@@ -20,7 +20,7 @@ use crate::{
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 /// A lease that no slice has taken up by now came from a claim whose answer was lost.
-const STRAY_AFTER: Duration = Duration::from_secs(2);
+pub(super) const STRAY_AFTER: Duration = Duration::from_secs(2);
 
 /// What the claim loops need to know.
 #[derive(Clone, Default)]

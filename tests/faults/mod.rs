@@ -2,6 +2,7 @@
 //!
 //! Effects are counted by `outside` and model calls by the fake provider, never by the ledger under test.
 
+mod batch;
 mod commands;
 mod drain;
 mod effects;
