@@ -28,6 +28,7 @@ mod memory;
 mod outbox;
 mod packs;
 mod patience;
+mod patient_tool;
 mod presence;
 mod pull_request;
 mod schedule;

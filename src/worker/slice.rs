@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Workshop, files::Files, journal::LeasedJournal, patience::persist, services::Services};
+use super::{
+    Workshop, files::Files, journal::LeasedJournal, patience::persist, patient_tool::PatientTool,
+    services::Services,
+};
 use crate::{
     domain::{COMMAND_LOST, Claim, host_unreachable},
     gateway,
@@ -31,13 +34,20 @@ pub(super) async fn run(
         Services { workshop, work, merge_every: times.map(|times| times.merge_every).unwrap_or_default() };
 
     let mut tools = tool::workspace_tools(files.clone(), agent.sandbox.shell_effect(), &agent.tools);
-    tools.extend(gateway::tools(
+    let ledger_tools = gateway::tools(
         &workshop.ledger,
         &work.lease,
         tool::process_output(files.clone(), &agent.tools),
         tool::FileReader::new(files.clone()),
         should_yield,
-    ));
+    );
+    for tool in ledger_tools {
+        tools.push(Arc::new(PatientTool {
+            tool,
+            ledger: workshop.ledger.clone(),
+            lease: work.lease.clone(),
+        }));
+    }
     let is_task = work.lease.task.is_some();
     let session = SessionInfo {
         id: work.lease.session,

@@ -213,6 +213,25 @@ async fn a_crash_between_a_tools_write_and_its_result_records_nothing_twice() {
 }
 
 #[tokio::test]
+async fn a_database_that_breaks_off_a_tools_write_costs_no_slice() {
+    let world = World::scripted(vec![fact(json!({"statement": "Kept"})), Answer::text("Done.")]).await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let interrupt_once = "
+        create sequence tries;
+        create function interrupt() returns trigger language plpgsql as $$ begin
+            if nextval('tries') = 1 then raise admin_shutdown; end if;
+            return new;
+        end $$;
+        create trigger interrupt before insert on facts for each row execute function interrupt()";
+    sql(&world, interrupt_once).await;
+
+    let execution = api.execution_reaches(&api.say("Go", None).await, "DONE").await;
+
+    assert_eq!(execution["slices"], 1);
+    assert_eq!(columns(&api.items("/v1/facts").await, &["statement"]), json!([["Kept"]]));
+}
+
+#[tokio::test]
 async fn records_made_before_an_execution_had_a_task_count_as_that_tasks() {
     let hold = Hold::new();
     let answers = vec![
