@@ -45,6 +45,8 @@ impl ToolStep {
 
 pub(crate) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) -> Result<ToolStep, Halt> {
     let journal = slice.journal;
+    let is_repeatable = tool.effect() == Effect::Repeatable;
+    let effect = slice.contract.effects.get(&call.name).copied().unwrap_or(tool.effect());
     loop {
         let open = journal.conversation().open_call(call.id).cloned();
         let open = open.ok_or_else(|| Halt::Fault(format!("call {} has a result already", call.id)))?;
@@ -56,18 +58,22 @@ pub(crate) async fn invoke(slice: &Slice<'_>, tool: &dyn Tool, call: &ToolCall) 
             {
                 return Ok(reconciled(*outcome, comment.as_deref()));
             }
+            // A repeatable tool starts no command, even where the contract has its intent recorded.
+            (Some(CallWait { answer: Some(answer), .. }), attempt)
+                if attempt.is_none_or(|attempt| is_repeatable && !attempt.lost) =>
+            {
+                tool.resume(call.id, &call.arguments, answer).await
+            }
             (_, Some(attempt)) if !attempt.lost => tool.reattach(invocation, &call.arguments).await,
             (None, Some(lost)) if lost.effect != Effect::Repeatable || lost.number >= MAX_ATTEMPTS => {
                 return Ok(ToolStep::error(include_str!("prompts/call_lost.md").trim_end()));
             }
-            (Some(CallWait { answer: Some(answer), .. }), None) => {
-                tool.resume(call.id, &call.arguments, answer).await
-            }
             // The reply is intent enough for a call that can simply be made again.
-            (None, None) if tool.effect() == Effect::Repeatable => tool.run(call.id, &call.arguments).await,
+            (None, None) if is_repeatable && effect == Effect::Repeatable => {
+                tool.run(call.id, &call.arguments).await
+            }
             (_, earlier) => {
                 invocation = earlier.map_or(call.id, |_| InvocationId::generate());
-                let effect = slice.contract.effects.get(&call.name).copied().unwrap_or(tool.effect());
                 journal.append(vec![Entry::CallStarted { call: call.id, invocation, effect }]).await?;
                 tool.run(invocation, &call.arguments).await
             }

@@ -1,6 +1,6 @@
 //! What becomes of a call whose result is lost, by its effect.
 
-use super::{outside::mark_and_block, scene::*};
+use super::{outside::mark_and_block, scene::*, tripwire::Tripwire};
 use crate::support::*;
 
 fn deploy() -> String {
@@ -174,6 +174,26 @@ async fn a_contract_that_calls_the_shell_repeatable_runs_it_again_on_restored_fi
     assert_eq!(scene.delivered_notes(&daemon, &task).await, "start\nedited\nhalf\nwhole\n");
     assert_eq!(scene.results()[1], "whole\n[exit code 0]");
     assert_eq!((scene.turns(), scene.outside.marks().len()), (vec![0, 1, 2], 2));
+}
+
+#[tokio::test]
+async fn a_contract_that_calls_a_repeatable_tool_outside_has_a_person_asked_before_it_runs_again() {
+    let hold = Hold::new();
+    let scene = Scene::scripted(vec![growing_edit().held(&hold), submit("Done.")]).await;
+    let (mut daemon, task) = scene.begin_under(json!({"effects": {"edit_file": "outside"}})).await;
+    scene.world.provider.wait_for_request(1).await;
+    let mut wire = Tripwire::at_entry(&scene.world, "call_ended").await;
+    hold.release();
+    wire.sprung().await;
+
+    daemon.kill();
+    wire.roll_back().await;
+
+    let daemon = scene.daemon("a").await;
+    let wait = daemon.api.open_waits(&task, 1).await.remove(0);
+    assert_eq!((text(&wait["kind"]), text(&wait["request"]["tool"])), ("RECONCILIATION", "edit_file"));
+    daemon.api.answer(&wait, json!({"outcome": "RETRY"})).await.ok();
+    assert_eq!(scene.delivered_notes(&daemon, &task).await, "start\nedited\n");
 }
 
 #[tokio::test]
