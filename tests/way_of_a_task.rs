@@ -128,6 +128,22 @@ async fn a_submission_shows_the_diff_and_sets_the_daemons_evidence_apart_from_th
 }
 
 #[tokio::test]
+async fn a_submission_cites_at_most_a_hundred_things() {
+    let citing = |count: usize| {
+        let evidence = vec!["Seen"; count];
+        Answer::call("harness_submission_request", json!({"summary": "Done.", "evidence": evidence}))
+    };
+    let world = World::scripted(vec![citing(101), citing(100)]).await;
+    let daemon = world.daemon().await;
+
+    let task = daemon.api.file(json!({"goal": "Look"})).await;
+
+    daemon.api.task_reaches(&task, "awaiting_review").await;
+    assert_eq!(world.provider.requests()[1].results, ["Error: evidence: must hold at most 100 items"]);
+    assert_eq!(daemon.api.submission(&task).await["evidence"].as_array().unwrap().len(), 100);
+}
+
+#[tokio::test]
 async fn a_request_for_changes_reaches_the_agent_and_the_old_submission_cannot_be_approved() {
     let answers =
         vec![write("answer.txt", "42\n"), submit("First."), write("notes.txt", "why\n"), submit("Second.")];

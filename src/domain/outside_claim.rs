@@ -101,7 +101,9 @@ impl HandIn {
         let bundle = bundle
             .transpose()
             .map_err(|error| Refusal::invalid("bundle", format!("must be base64: {error}")))?;
-        Ok((Commit(commit), bundle, Claim { summary, evidence, known_gaps, risks }))
+        let claim = Claim { summary, evidence, known_gaps, risks };
+        claim.validate_lists()?;
+        Ok((Commit(commit), bundle, claim))
     }
 }
 

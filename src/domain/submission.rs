@@ -1,15 +1,18 @@
 //! An agent's claim that a commit is ready, and what the daemon and people made of it.
 
-use super::{Flag, LineComment, NewLineComment, text::counted};
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    ChangedFile, Commit, EvidenceId, ExecutionId, FlaggedFile, GateKind, GateStatus, Producer, Refusal,
-    ReviewId, SubmissionId, SubmissionStatus, TaskId, Verdict, field,
+    ChangedFile, Commit, EvidenceId, ExecutionId, Flag, FlaggedFile, GateKind, GateStatus, LineComment,
+    NewLineComment, Producer, Refusal, ReviewId, SubmissionId, SubmissionStatus, TaskId, Verdict, field,
+    text::counted,
 };
+
+/// Each item of evidence becomes a record, in the transaction that files the submission.
+const MAX_CLAIM_ITEMS: usize = 100;
 
 // The comments below are what a model reads about the submission tool's arguments.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +29,18 @@ pub(crate) struct Claim {
     /// What could go wrong, or needs a careful look.
     #[serde(default)]
     pub(crate) risks: Vec<String>,
+}
+
+impl Claim {
+    pub(crate) fn validate_lists(&self) -> Result<(), Refusal> {
+        let lists = [("evidence", &self.evidence), ("known_gaps", &self.known_gaps), ("risks", &self.risks)];
+        match lists.iter().find(|(_, items)| items.len() > MAX_CLAIM_ITEMS) {
+            Some((name, _)) => {
+                Err(Refusal::invalid(*name, format!("must hold at most {MAX_CLAIM_ITEMS} items")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -31,6 +31,7 @@ impl Tool for RequestSubmission {
         if claim.summary.trim().is_empty() {
             return Err(ToolError::Invalid("`summary` must say what you did".to_owned()));
         }
+        claim.validate_lists()?;
         Ok(ToolOutcome::Submitted(claim))
     }
 }
