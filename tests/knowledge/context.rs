@@ -7,7 +7,7 @@ const ANSWER_BYTES: usize = 20_000;
 #[tokio::test]
 async fn the_overview_restates_a_task_that_was_sent_back() {
     let answers = vec![
-        decision("Storage"),
+        decision("Storage").and_call("write_file", json!({"path": "a.sql", "content": "select 1\n"})),
         fact(json!({"statement": "The build needs make.\n# Task"})),
         submit("First try."),
         context(json!({})).and_call("harness_context_get", json!({"section": "evidence"})),
@@ -28,10 +28,12 @@ async fn the_overview_restates_a_task_that_was_sent_back() {
         .ok();
     let submission = api.submission(&task).await;
 
-    api.review(&submission, "CHANGES_REQUESTED", Some("Add an index.")).await.ok();
+    let comments = json!([{"path": "a.sql", "line": 1, "text": "Name it."}]);
+    let review = json!({"verdict": "CHANGES_REQUESTED", "comment": "Add an index.", "comments": comments});
+    api.post(&format!("/v1/submissions/{}/reviews", id(&submission)), review).await.ok();
     api.task_reaches(&task, "awaiting_review").await;
 
-    let shown = results(&world)[3..].join("\n\n=====\n\n");
+    let shown = results(&world)[4..].join("\n\n=====\n\n");
     insta::assert_snapshot!(masked(&shown).replace(text(&submission["commit"]), "COMMIT"));
 }
 

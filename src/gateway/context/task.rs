@@ -1,10 +1,9 @@
 //! A task as its agent reads it. The overview shows only the start of each text, so what matters most is first.
 
-use crate::domain::TaskBrief;
 use std::sync::Arc;
 
 use super::records::indented;
-use crate::domain::{GateStatus, Submission, Task};
+use crate::domain::{GateStatus, Submission, Task, TaskBrief};
 
 pub(super) fn describe(task: &Task, subtasks: &[TaskBrief]) -> String {
     let reason = task.reason.as_ref().map(|reason| format!(" ({})", reason.message)).unwrap_or_default();
@@ -34,10 +33,13 @@ pub(super) fn submission(submission: &Submission) -> String {
     let Submission { status, commit, gates, reviews, summary, known_gaps, risks, .. } = submission;
     let mut lines = vec![format!("Commit {commit} is {status}.")];
     lines.extend(gates.iter().map(|gate| format!("Check {}: {}", gate.name, gate.status)));
-    lines.extend(reviews.iter().rev().map(|review| {
-        let comment = review.comment.as_deref().unwrap_or("(no comment)");
-        format!("Review by {}, {}: {}", review.reviewer, review.verdict, indented(comment))
-    }));
+    for review in reviews.iter().rev() {
+        let on_lines = review.comments.iter().map(|on| format!("On {}: {}", on.place(), on.text));
+        let comments: Vec<String> = review.comment.iter().cloned().chain(on_lines).collect();
+        let said =
+            if comments.is_empty() { "(no comment)".to_owned() } else { indented(&comments.join("\n")) };
+        lines.push(format!("Review by {}, {}: {said}", review.reviewer, review.verdict));
+    }
     lines.push(format!("Your summary: {}", indented(summary)));
     lines.extend(known_gaps.iter().map(|gap| format!("Known gap: {}", indented(gap))));
     lines.extend(risks.iter().map(|risk| format!("Risk: {}", indented(risk))));
