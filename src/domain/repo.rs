@@ -70,7 +70,7 @@ impl Repo {
             );
         }
         let is_known = is_web || matches!(url.scheme(), "ssh" | "git");
-        if is_known && self.url.starts_with(url.scheme()) { Ok(()) } else { Err(FORMS) }
+        if is_known && self.url.starts_with(&format!("{}://", url.scheme())) { Ok(()) } else { Err(FORMS) }
     }
 }
 
@@ -104,12 +104,13 @@ mod tests {
         let urls = [
             "--upload-pack=x",
             "ext::sh -c x",
+            "ssh::x://y",
             "../a",
             "a/b:c",
             "ftp://example.com/a",
             "https://key@example.com/a",
             "",
         ];
-        assert_eq!(urls.map(is_valid), [false; 7]);
+        assert_eq!(urls.map(is_valid), [false; 8]);
     }
 }
