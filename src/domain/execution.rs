@@ -30,8 +30,7 @@ pub(crate) struct NewExecution {
 impl NewExecution {
     pub(crate) fn validate(&self) -> Result<(), Refusal> {
         field::text("input", &self.input)?;
-        let lines = [("project", &self.project), ("agent", &self.agent), ("user", &self.user)];
-        lines.iter().try_for_each(|(name, value)| field::optional_line(name, value.as_deref()))?;
+        field::optional_lines(&[("project", &self.project), ("agent", &self.agent), ("user", &self.user)])?;
         self.repo.as_ref().map_or(Ok(()), Repo::validate)
     }
 }

@@ -61,6 +61,11 @@ pub(crate) fn optional_line(field: &str, value: Option<&str>) -> Result<(), Refu
     value.map_or(Ok(()), |value| line(field, value))
 }
 
+/// Each is a field's name and its value.
+pub(super) fn optional_lines(fields: &[(&str, &Option<String>)]) -> Result<(), Refusal> {
+    fields.iter().try_for_each(|(field, value)| optional_line(field, value.as_deref()))
+}
+
 /// JSON is read to a depth of 128, and what is stored is wrapped in a few more levels than it came with.
 pub(crate) const MAX_DEPTH: usize = 64;
 

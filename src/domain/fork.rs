@@ -21,8 +21,7 @@ pub(crate) struct Fork {
 
 impl Fork {
     pub(crate) fn validate(&self) -> Result<(), Refusal> {
-        let lines = [("agent", &self.agent), ("model", &self.model), ("title", &self.title)];
-        lines.iter().try_for_each(|(name, value)| field::optional_line(name, value.as_deref()))?;
+        field::optional_lines(&[("agent", &self.agent), ("model", &self.model), ("title", &self.title)])?;
         self.guidance.as_deref().map_or(Ok(()), |guidance| field::text("guidance", guidance))
     }
 }

@@ -75,13 +75,12 @@ pub(crate) struct NewSession {
 
 impl NewSession {
     pub(crate) fn validate(&self) -> Result<(), Refusal> {
-        let lines = [
+        field::optional_lines(&[
             ("project", &self.project),
             ("agent", &self.agent),
             ("model", &self.model),
             ("user", &self.user),
-        ];
-        lines.iter().try_for_each(|(name, value)| field::optional_line(name, value.as_deref()))?;
+        ])?;
         self.repo.as_ref().map_or(Ok(()), Repo::validate)?;
         self.options.validate()
     }

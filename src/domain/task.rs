@@ -48,14 +48,13 @@ pub(crate) struct NewTask {
 impl NewTask {
     pub(crate) fn validate(&self) -> Result<(), Refusal> {
         field::text("goal", &self.goal)?;
-        let lines = [
+        field::optional_lines(&[
             ("title", &self.title),
             ("project", &self.project),
             ("agent", &self.agent),
             ("model", &self.model),
             ("user", &self.user),
-        ];
-        lines.iter().try_for_each(|(name, value)| field::optional_line(name, value.as_deref()))?;
+        ])?;
         self.repo.as_ref().map_or(Ok(()), Repo::validate)?;
         self.budget.map_or(Ok(()), |budget| budget.validate("budget"))?;
         validate_dependencies(self.depends_on.as_deref().unwrap_or_default())?;
