@@ -1,14 +1,26 @@
 //! Evidence as it is recorded and as it is shown in full, with its attachments.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Evidence, ExecutionId, Producer, Refusal, SessionId, TaskId, field};
+use super::{EvidenceId, ExecutionId, Producer, Refusal, SessionId, TaskId, field};
 
 const MAX_ATTACHMENTS: usize = 10;
 /// For all the attachments of one piece of evidence together.
 const MAX_ATTACHED_BYTES: usize = 8 << 20;
+
+/// Something that was observed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Evidence {
+    pub(crate) id: EvidenceId,
+    pub(crate) producer: Producer,
+    pub(crate) summary: String,
+    /// The SHA-256 of the content, in hex.
+    pub(crate) sha256: String,
+    pub(crate) created_at: DateTime<Utc>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct EvidenceDetails {

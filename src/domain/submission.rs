@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    ChangedFile, Commit, EvidenceId, ExecutionId, Flag, FlaggedFile, GateKind, GateStatus, LineComment,
-    NewLineComment, Producer, Refusal, ReviewId, SubmissionId, SubmissionStatus, TaskId, Verdict, field,
-    text::counted,
+    ChangedFile, Commit, Evidence, ExecutionId, Flag, FlaggedFile, GateKind, GateStatus, LineComment,
+    NewLineComment, Refusal, ReviewId, SubmissionId, SubmissionStatus, TaskId, Verdict, field, text::counted,
 };
 
 /// Each item of evidence becomes a record, in the transaction that files the submission.
@@ -126,17 +125,6 @@ impl PostedGate {
         field::line("name", &self.name)?;
         field::comment("output", self.output.as_deref())
     }
-}
-
-/// Something that was observed.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Evidence {
-    pub(crate) id: EvidenceId,
-    pub(crate) producer: Producer,
-    pub(crate) summary: String,
-    /// The SHA-256 of the content, in hex.
-    pub(crate) sha256: String,
-    pub(crate) created_at: DateTime<Utc>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
