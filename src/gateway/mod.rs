@@ -29,11 +29,6 @@ pub(crate) fn tools(
     end_slice: &CancellationToken,
 ) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![
-        Arc::new(tasks::ManageTasks {
-            ledger: ledger.clone(),
-            lease: lease.clone(),
-            end_slice: end_slice.clone(),
-        }),
         Arc::new(wait::Wait { ledger: ledger.clone(), lease: lease.clone(), process_output }),
         Arc::new(context::GetContext { ledger: ledger.clone(), lease: lease.clone() }),
         Arc::new(fact::RecordFact { ledger: ledger.clone(), lease: lease.clone() }),
@@ -44,9 +39,11 @@ pub(crate) fn tools(
             files: Some(files),
         }),
     ];
-    if lease.is_subagent {
-        // It answers to its parent, and has no task to split or to file.
-        tools.remove(0);
+    // A subagent answers to its parent, and has no task to split or to file.
+    if !lease.is_subagent {
+        let manage =
+            tasks::ManageTasks { ledger: ledger.clone(), lease: lease.clone(), end_slice: end_slice.clone() };
+        tools.insert(0, Arc::new(manage));
     }
     if lease.task.is_some() {
         tools.push(Arc::new(submission::RequestSubmission));

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::tasks::task_ids;
 use crate::{
     domain::{Answer, InvocationId, WaitRequest, field, prompt},
-    ledger::{Lease, Ledger, LedgerError},
+    ledger::{Lease, Ledger},
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
 };
 
@@ -67,11 +67,11 @@ impl Tool for Wait {
                     "a subagent cannot ask a person; decide, or put the question in your final answer",
                 ));
             }
-            field::text("question", &question).map_err(LedgerError::from)?;
+            field::text("question", &question)?;
             requests.push(WaitRequest::Question { question });
         }
         if let Some(name) = signal {
-            field::line("signal", &name).map_err(LedgerError::from)?;
+            field::line("signal", &name)?;
             self.ledger
                 .own_task(&self.lease)
                 .await?
