@@ -7,7 +7,7 @@ use rig_core::{
 use serde_json::{Value, json};
 
 use super::{ModelError, Provider, Request, estimate};
-use crate::domain::{Finish, InvocationId, Origin, Part, Reply, TokenUsage, ToolCall};
+use crate::domain::{Finish, InvocationId, Origin, Part, Reply, TokenUsage, ToolCall, field::is_too_deep};
 
 /// Finish reasons by which a provider says that it broke off: OpenRouter, DeepSeek, Z.AI, vLLM, Gemini.
 const BROKEN_OFF: [&str; 5] =
@@ -80,13 +80,17 @@ fn part(block: AssistantContent, keeps_all: bool) -> Option<Part> {
 
 fn tool_call(call: rig::ToolCall, native: Option<Value>) -> ToolCall {
     let rig::ToolFunction { name, arguments, invalid_arguments } = call.function;
+    let arguments = Value::Object(arguments);
+    // The journal could store such arguments, and never read them again.
+    let invalid_arguments =
+        invalid_arguments.or_else(|| is_too_deep(&arguments).then(|| arguments.to_string()));
     let is_whole = invalid_arguments.is_none();
     ToolCall {
         id: InvocationId::generate(),
         provider_id: call.id.provider().map(|id| id.as_str().to_owned()).unwrap_or_default(),
         name: name.into(),
         // rig salvages the start of cut-off JSON, and half of a command is worse than none.
-        arguments: if is_whole { Value::Object(arguments) } else { json!({}) },
+        arguments: if is_whole { arguments } else { json!({}) },
         invalid_arguments,
         native: native.filter(|_| is_whole),
     }

@@ -101,6 +101,14 @@ async fn arguments_that_are_not_json_are_marked_whatever_the_finish_reason() {
 }
 
 #[tokio::test]
+async fn arguments_too_deep_to_be_read_back_from_the_journal_are_marked() {
+    let deep = json!({ "command": (0..124).fold(json!(0), |inner, _| json!([inner])) });
+    let reply = outcome_of("openai", Answer::call("shell", deep.clone())).await.0.unwrap();
+    assert_eq!(calls(&reply), [("shell", json!({}))]);
+    assert_eq!(reply.calls().next().unwrap().invalid_arguments, Some(deep.to_string()));
+}
+
+#[tokio::test]
 async fn m3_a_stream_of_pings_is_given_up_at_the_idle_deadline_and_tried_again() {
     for (provider, ping) in [
         ("anthropic", "event: ping\ndata: {\"type\":\"ping\"}\n\n"),
