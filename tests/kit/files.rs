@@ -154,6 +154,24 @@ async fn deny_wins_and_a_repository_narrows_but_never_widens() {
 }
 
 #[tokio::test]
+async fn an_operators_lists_that_cannot_be_read_permit_no_tool_and_the_run_goes_on() {
+    let world = World::scripted(vec![Answer::text("Done.")]).await;
+    let daemon = world.configure("files = { folder = 'agent', refresh = '0s' }").daemon().await;
+
+    for (broken, has_tools, outcome) in [
+        (r#"{"deny": ["shell"],}"#, false, "so no tool is offered until it is mended."),
+        (r#"{"mcpServers": {},}"#, true, "so no `allow` or `deny` list in it is in force."),
+    ] {
+        put(world.dir(), &[("agent/tools.json", broken)]);
+        let execution = run(&daemon, json!({})).await;
+
+        assert_eq!(!world.provider.requests().last().unwrap().tools.is_empty(), has_tools, "{broken}");
+        let notices = notices(&daemon, &execution).await;
+        assert!(matches!(&notices[..], [only] if only.ends_with(outcome)), "{notices:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_user_gets_no_folder_but_their_own_and_the_repository_can_be_switched_off() {
     let world = World::scripted(vec![Answer::text("Done.")]).await;
     put(world.dir(), &[("users/one/AGENTS.md", "Private."), ("users/AGENTS.md", "Private.")]);

@@ -183,10 +183,32 @@ impl Reader<'_> {
     }
 
     async fn tools(&mut self, file: &str, present: &[String]) -> Read {
-        let text = self.text(file, present).await?;
-        let Some(tools) = text.and_then(|text| self.unless_flawed(file, ToolsFile::parse(&text))) else {
-            return Ok(());
+        let (fault, may_have_lists) = match self.tree.read(file).await {
+            Ok(bytes) => match file_text(&bytes).and_then(|text| ToolsFile::parse(&text)) {
+                Ok(tools) => {
+                    self.take_tools(file, tools);
+                    return Ok(());
+                }
+                Err(flaw) => (format!(", {flaw}"), ToolsFile::may_have_lists(&bytes)),
+            },
+            Err(SandboxError::Invalid(cause)) if present.iter().any(|path| path == file) => {
+                (format!(": {cause}"), true)
+            }
+            Err(SandboxError::Invalid(_)) => return Ok(()),
+            Err(error) => return Err(error),
         };
+        // An agent can delete its repository's file, so that one is no limit, and it needs tools to mend it.
+        let outcome = if may_have_lists && self.place != Place::Repository {
+            self.layer.rules.push(ToolRules { allow: Some(Vec::new()), deny: Vec::new() });
+            "Its `allow` and `deny` lists cannot be read, so no tool is offered until it is mended."
+        } else {
+            "The file is not used, so no `allow` or `deny` list in it is in force."
+        };
+        self.layer.warnings.push(format!("{}{file}{fault}. {outcome}", self.prefix));
+        Ok(())
+    }
+
+    fn take_tools(&mut self, file: &str, tools: ToolsFile) {
         tools.flaws.iter().for_each(|flaw| self.warn(file, flaw, "That entry is not used."));
         for (name, line, spec) in tools.servers {
             self.layer
@@ -194,7 +216,6 @@ impl Reader<'_> {
                 .insert(name, Declared { spec, at: format!("{}{file}, line {line}", self.prefix) });
         }
         self.layer.rules.extend(Some(tools.rules).filter(|rules| !rules.is_empty()));
-        Ok(())
     }
 
     async fn skills(&mut self, root: &str) -> Read {

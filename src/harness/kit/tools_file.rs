@@ -7,7 +7,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::tool_names::translate;
 use crate::{
-    domain::{Flaw, line_after},
+    domain::{Flaw, file_text, line_after},
     harness::rules::{ToolPattern, ToolRules},
     tool::mcp::ServerSpec,
 };
@@ -78,6 +78,12 @@ impl ToolsFile {
         file.rules = ToolRules { allow, deny: patterns(fields.deny.unwrap_or_default()) };
         file.flaws.sort_by_key(|flaw| flaw.line);
         Ok(file)
+    }
+
+    /// For a file that cannot be parsed. One that has neither word was only ever meant to declare servers.
+    pub(super) fn may_have_lists(bytes: &[u8]) -> bool {
+        let Ok(text) = file_text(bytes) else { return true };
+        text.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| matches!(word, "allow" | "deny"))
     }
 }
 
