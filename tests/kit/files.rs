@@ -132,6 +132,28 @@ async fn c6_each_broken_file_warns_once_with_its_line_and_hides_no_other() {
 }
 
 #[tokio::test]
+async fn huge_files_cost_a_bounded_number_of_reads_and_notices() {
+    let world = World::scripted(vec![Answer::text("Done.")]).await;
+    let wrong_entries = |count: usize| json!({"deny": vec![0; count]}).to_string();
+    let repo = world.repo(&[
+        ("AGENTS.md", &"@nobody\n".repeat(1_000_000)),
+        (".mcp.json", &wrong_entries(1_000_000)),
+        ("tools.json", &wrong_entries(1000)),
+    ]);
+    let daemon = world.daemon().await;
+
+    let execution = run(&daemon, json!({"repo": repo.json()})).await;
+
+    let notices = notices(&daemon, &execution).await;
+    assert_eq!(
+        notices[0],
+        "AGENTS.md, line 4001: the file is longer than 8000 tokens. The rest is left out."
+    );
+    assert!(notices[1].starts_with(".mcp.json, line 1: the file is longer than 65536 bytes."), "{notices:?}");
+    assert_eq!(notices[100..], ["The files of the repository have 902 more faults."]);
+}
+
+#[tokio::test]
 async fn deny_wins_and_a_repository_narrows_but_never_widens() {
     let world =
         World::scripted(vec![shell("touch ran").and_call("list_files", json!({})), Answer::text("Done.")])

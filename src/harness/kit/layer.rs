@@ -1,6 +1,6 @@
 //! Reads what one layer holds. A file that is broken becomes a warning, and hides no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ const TOOLS_FILES: [&str; 2] = [".mcp.json", "tools.json"];
 const KNOWLEDGE_FILE: &str = "knowledge/KNOWLEDGE.md";
 pub(in crate::harness) const MAX_DEPTH: usize = 7;
 const MAX_IMPORTS: usize = 20;
+/// Each becomes an entry of the journal.
+const MAX_WARNINGS: usize = 100;
 
 /// Which layer. This is journalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -117,6 +119,12 @@ impl Reader<'_> {
         for folder in SUBAGENT_FOLDERS {
             self.subagents(folder).await?;
         }
+        let warnings = &mut self.layer.warnings;
+        if warnings.len() > MAX_WARNINGS {
+            let more = warnings.len() - MAX_WARNINGS;
+            warnings.truncate(MAX_WARNINGS);
+            warnings.push(format!("The files of {} have {more} more faults.", self.place.describe()));
+        }
         Ok(self.layer)
     }
 
@@ -146,19 +154,27 @@ impl Reader<'_> {
 
     /// Replaces each line `@path` with that file, as Claude Code does.
     async fn with_imports(&mut self, file: &str, text: String) -> Read<String> {
-        let lines_of = |file: &str, text: &str| {
-            text.lines().rev().map(|line| (folder_of(file).to_owned(), line.to_owned())).collect::<Vec<_>>()
-        };
-        let (mut pending, mut seen, mut whole) =
-            (lines_of(file, &text), vec![file.to_owned()], String::new());
-        while let Some((folder, line)) = pending.pop() {
-            if let Some(path) = line.trim_end().strip_prefix('@').and_then(|path| joined(&folder, path))
-                && seen.len() <= MAX_IMPORTS
-                && !seen.contains(&path)
+        // The files that are being read, each with how far.
+        let mut open = vec![(file.to_owned(), text, 0_usize)];
+        let (mut tried, mut imports) = (BTreeSet::from([file.to_owned()]), 0);
+        let mut whole = String::new();
+        // `passage` leaves out all that is past this length.
+        while whole.len() <= self.max_tokens.saturating_mul(4)
+            && let Some((file, text, at)) = open.last_mut()
+        {
+            let Some(line) = text[*at..].lines().next().map(str::to_owned) else {
+                open.pop();
+                continue;
+            };
+            *at = text.len().min(*at + line.len() + 1);
+            let wanted = line.trim_end().strip_prefix('@').and_then(|path| joined(folder_of(file), path));
+            if let Some(path) = wanted
+                && imports < MAX_IMPORTS
+                && tried.insert(path.clone())
                 && let Some(text) = self.text(&path, &[]).await?
             {
-                pending.extend(lines_of(&path, &text));
-                seen.push(path);
+                open.push((path, text, 0));
+                imports += 1;
             } else {
                 whole.extend([&line, "\n"]);
             }

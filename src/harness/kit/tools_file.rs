@@ -14,6 +14,8 @@ use crate::{
 
 /// With those that editors add.
 const KEYS: [&str; 6] = ["mcpServers", "servers", "allow", "deny", "$schema", "inputs"];
+/// Finding each entry's line takes time in the square of the length.
+const MAX_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct ToolsFile {
@@ -41,6 +43,9 @@ impl ToolsFile {
         // Many programs have a `tools.json`, and a list is certainly not ours.
         if text.trim().is_empty() || text.trim_start().starts_with('[') {
             return Ok(file);
+        }
+        if text.len() > MAX_BYTES {
+            return Err(Flaw::at(1, format!("the file is longer than {MAX_BYTES} bytes")));
         }
         let fields: Fields =
             serde_json::from_str(text).map_err(|error| Flaw::at(error.line(), cause(&error)))?;
