@@ -11,7 +11,7 @@ use super::{Layers, Middleware, Step, ToolStep, ToolUse};
 use crate::{
     domain::{
         Answer, Entry, ExecutionId, InputSource, InvocationId, Message, NewSubagent, Next, ReasonCode,
-        SessionOptions, SubagentFiles, SubagentRole, SubagentSpec, WaitRequest, same_kind,
+        SessionOptions, SubagentFiles, SubagentRole, SubagentSpec, WaitRequest,
     },
     runtime::{Halt, Outcome, Slice, invoke},
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
@@ -170,10 +170,7 @@ impl Tool for Spawn<'_> {
         let own = slice.tools.iter().map(|tool| tool.definition().spec.name.clone());
         let is_listed = |tool: &String| {
             tool == super::offload::READ_RESULT
-                || kind
-                    .tools
-                    .as_ref()
-                    .is_none_or(|listed| listed.iter().any(|name| name == tool || name == same_kind(tool)))
+                || kind.tools.as_ref().is_none_or(|listed| listed.contains(tool))
         };
         let usual_files =
             if self.is_one_of_several() { SubagentFiles::Isolated } else { SubagentFiles::Shared };

@@ -172,7 +172,7 @@ async fn c8_depth_and_count_hold_for_a_tree_and_a_pause_and_a_cancel_reach_all_o
 
 #[tokio::test]
 async fn a_subagent_file_sets_its_prompt_tools_and_steps_and_its_work_shows_in_the_parents_stream() {
-    let file = "---\ndescription: Finds things.\ntools: list_files\nsteps: 2\nmodel: openai:other\n---\nYou are a scout.\n";
+    let file = "---\ndescription: Finds things.\ntools: list_files, shell\ndisallowedTools: run_code\nsteps: 2\nmodel: openai:other\n---\nYou are a scout.\n";
     let world = World::new(FakeProvider::start(|seen| match goal(seen) {
         "Lead" => turn(
             seen,
@@ -199,7 +199,7 @@ async fn a_subagent_file_sets_its_prompt_tools_and_steps_and_its_work_shows_in_t
     assert!(lead.system.contains("- scout: Finds things.") && scout.system.contains("You are a scout."));
     assert_eq!(
         (&scout.tools[..], text(&scout.body["model"])),
-        (&["list_files".to_owned(), "read_result".to_owned()][..], "fake")
+        (&["list_files", "shell", "read_result"].map(str::to_owned)[..], "fake")
     );
     assert!(scout.user_texts[1].starts_with("You have used your steps."));
     assert_eq!(
