@@ -57,7 +57,7 @@ impl ModelScribe {
         };
         match self.model.reply(&request, &Unheard).await {
             Ok(reply) => {
-                let result = if reply.finish == Finish::Length {
+                let result = if matches!(reply.finish, Finish::Length | Finish::Filtered) {
                     Err("the reply was cut off".to_owned())
                 } else {
                     read(reply.text())
