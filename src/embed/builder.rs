@@ -10,7 +10,7 @@ use super::{
     extension::{Hosted, HostedTool},
 };
 use crate::{
-    domain::{ApprovalMode, ApprovalRules},
+    domain::{ApprovalMode, ApprovalRules, Flaw, line_after},
     harness::{self, HarnessSettings, Library, McpSettings},
     model::{self, ModelSettings},
     tool::{self, ApprovalPolicy},
@@ -28,7 +28,11 @@ impl Model {
 
     /// From the TOML that a `[models.NAME]` table of the daemon's settings holds.
     pub fn from_toml(table: &str) -> Result<Self, Error> {
-        toml::from_str(table).map(Self).map_err(Error::usage)
+        // The error's own text quotes the line, where someone may have pasted a key.
+        toml::from_str(table).map(Self).map_err(|error| {
+            let before = error.span().and_then(|span| table.get(..span.start)).unwrap_or_default();
+            Error::usage(Flaw::at(line_after(before), error.message()))
+        })
     }
 }
 

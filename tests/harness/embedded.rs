@@ -245,3 +245,10 @@ async fn sessions_are_switched_replaced_and_closed_and_another_runtime_can_stand
     assert_eq!(heard, ["Error", "SessionSwitched", "SessionReplaced", "SessionClosed"]);
     assert!(self::agent(&provider).tool(Pay::default()).tool(Pay::default()).build().is_err());
 }
+
+#[test]
+fn a_key_that_is_pasted_into_a_models_table_is_not_repeated_in_the_error() {
+    let error =
+        Model::from_toml("provider = 'openai'\nmodel = 'm'\napi_key = 'sk-secret'").unwrap_err().to_string();
+    assert!(error.starts_with("line 3: unknown field `api_key`") && !error.contains("sk-secret"), "{error}");
+}
