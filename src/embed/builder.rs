@@ -69,9 +69,14 @@ pub struct AgentBuilder {
 impl AgentBuilder {
     pub(super) fn new(model: Model) -> Self {
         let system_prompt = Some(include_str!("system.md").to_owned());
+        let mut settings = HarnessSettings { system_prompt, ..HarnessSettings::default() };
+        // It would call a host's tool named `shell`, unseen by the handlers that look for that name.
+        settings.features.run_code = false;
+        // They are about the daemon's tasks.
+        settings.skills.built_in = false;
         Self {
             models: vec![model],
-            settings: HarnessSettings { system_prompt, ..HarnessSettings::default() },
+            settings,
             approval: Approval::default(),
             folder: None,
             tools: Vec::new(),
@@ -139,6 +144,12 @@ impl AgentBuilder {
             if !is_legal || !names.insert(&spec.name) {
                 return Err(Error::usage(format!(
                     "the tool {:?} needs a name of its own, of up to 64 letters, digits, `_` and `-`",
+                    spec.name
+                )));
+            }
+            if harness::is_reserved(&spec.name) {
+                return Err(Error::usage(format!(
+                    "the name {} is kept for the agent's own tools; give the tool another",
                     spec.name
                 )));
             }

@@ -18,7 +18,8 @@ use crate::{
 
 #[async_trait]
 pub trait Tool: Send + Sync + 'static {
-    /// Up to 64 letters, digits, `_` and `-`.
+    /// Up to 64 letters, digits, `_` and `-`. The agent keeps `knowledge_read`, `plan_write`, `read_result`,
+    /// `skill_load`, `todo_write` and all that start with `harness_` for itself.
     fn name(&self) -> &str;
 
     /// For the model: what it does, and when to use it.

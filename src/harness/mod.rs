@@ -37,7 +37,7 @@ pub(crate) use self::{
     middleware::{Layers, Middleware, Step, ToolUse},
     rules::ToolRules,
     skills::SkillSettings,
-    stack::{Features, HarnessSettings},
+    stack::{Features, HarnessSettings, is_reserved},
     subagents::Subagents,
 };
 pub(crate) use crate::runtime::{CallRequest, Handler, Ruling, ToolStep};

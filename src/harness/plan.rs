@@ -14,7 +14,7 @@ use crate::{
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
 };
 
-const PLAN_WRITE: &str = "plan_write";
+pub(super) const PLAN_WRITE: &str = "plan_write";
 /// Besides those that only read.
 const WHILE_PLANNING: [&str; 3] = [PLAN_WRITE, TODO_WRITE, "harness_wait"];
 

@@ -14,15 +14,15 @@ use super::{
     cut_off::CutOff,
     hooks::{ContextSource, Contexts, Handler, Handlers},
     host::Host,
-    kit::{Kit, Library},
+    kit::{KNOWLEDGE_READ, Kit, Library},
     loop_guard::LoopGuard,
     memory::{MemoryFiles, MemorySettings, Remembering},
-    offload::Offload,
-    plan::PlanMode,
+    offload::{Offload, READ_RESULT},
+    plan::{PLAN_WRITE, PlanMode},
     rules::{Rules, ToolRules},
-    skills::{SkillSettings, Skills},
+    skills::{SKILL_LOAD, SkillSettings, Skills},
     subagents::{Spawning, Subagents},
-    todos::Todos,
+    todos::{TODO_WRITE, Todos},
     validation::Validation,
 };
 use crate::{
@@ -51,7 +51,7 @@ pub(crate) struct HarnessSettings {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Features {
     todos: bool,
-    run_code: bool,
+    pub(crate) run_code: bool,
     /// For every session. Otherwise a session can ask for it.
     plan: bool,
     /// Whether a session may replace the system prompt.
@@ -62,6 +62,12 @@ impl Default for Features {
     fn default() -> Self {
         Self { todos: true, run_code: true, plan: false, session_prompt: true }
     }
+}
+
+/// Whether, with no daemon, some middleware adds a tool of this name or takes it for a ledger's.
+pub(crate) fn is_reserved(tool: &str) -> bool {
+    [KNOWLEDGE_READ, PLAN_WRITE, READ_RESULT, SKILL_LOAD, TODO_WRITE].contains(&tool)
+        || tool.starts_with("harness_")
 }
 
 fn layer(middleware: impl Middleware + 'static) -> Option<Arc<dyn Middleware>> {

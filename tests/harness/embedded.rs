@@ -252,3 +252,37 @@ fn a_key_that_is_pasted_into_a_models_table_is_not_repeated_in_the_error() {
         Model::from_toml("provider = 'openai'\nmodel = 'm'\napi_key = 'sk-secret'").unwrap_err().to_string();
     assert!(error.starts_with("line 3: unknown field `api_key`") && !error.contains("sk-secret"), "{error}");
 }
+
+struct Named(&'static str);
+
+#[async_trait]
+impl Tool for Named {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn description(&self) -> &str {
+        "Does nothing."
+    }
+
+    fn parameters(&self) -> Value {
+        json!({"type": "object"})
+    }
+
+    async fn call(&self, _: Value) -> Result<String, BoxError> {
+        Ok(String::new())
+    }
+}
+
+#[tokio::test]
+async fn a_hosts_tool_gets_no_second_name_and_cannot_take_one_of_the_agents() {
+    let provider = FakeProvider::scripted(vec![Answer::text("Done.")]);
+
+    agent(&provider).tool(Named("shell")).build().unwrap().call("Go").await.unwrap();
+
+    assert_eq!(provider.requests()[0].tools, ["shell", "read_result", "todo_write"]);
+    for name in ["todo_write", "harness_wait"] {
+        let built = agent(&provider).tool(Named(name)).build();
+        assert!(built.is_err_and(|error| error.kind() == ErrorKind::Usage), "{name}");
+    }
+}

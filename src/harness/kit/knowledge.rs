@@ -14,7 +14,7 @@ use crate::{
     tool::{Definition, Tool, ToolError, ToolOutcome, parse},
 };
 
-pub(super) const KNOWLEDGE_READ: &str = "knowledge_read";
+pub(in crate::harness) const KNOWLEDGE_READ: &str = "knowledge_read";
 
 /// For each path, the highest layer that has it.
 pub(super) type Documents = BTreeMap<String, Place>;

@@ -21,7 +21,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(super) use self::layer::{MAX_DEPTH, Place, folder_of};
+pub(super) use self::{
+    knowledge::KNOWLEDGE_READ,
+    layer::{MAX_DEPTH, Place, folder_of},
+};
 use self::{
     knowledge::{Documents, ReadKnowledge},
     layer::Layer,
@@ -177,8 +180,7 @@ impl Kit {
 
 fn subagent_specs(slice: &Slice<'_>, layers: &[(Place, Arc<Layer>)], catalog: &Catalog) -> Vec<SubagentSpec> {
     let own = slice.tools.iter().map(|tool| &*tool.definition().spec.name);
-    let added =
-        catalog.tools.iter().map(|tool| &*tool.spec.name).chain([knowledge::KNOWLEDGE_READ, SKILL_LOAD]);
+    let added = catalog.tools.iter().map(|tool| &*tool.spec.name).chain([KNOWLEDGE_READ, SKILL_LOAD]);
     let offered: Vec<_> = own.chain(added).collect();
     let specs = layers.iter().flat_map(|(_, layer)| &layer.subagents).map(|file| file.spec(&offered));
     specs.map(|spec| (spec.name.clone(), spec)).collect::<BTreeMap<_, _>>().into_values().collect()

@@ -39,7 +39,7 @@ static BUILT_IN: LazyLock<[SkillFile; 3]> = LazyLock::new(|| {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SkillSettings {
     pub(super) enabled: bool,
-    built_in: bool,
+    pub(crate) built_in: bool,
     pub(super) stored: bool,
     propose: bool,
     /// Over this, the descriptions in the prompt are shortened.
