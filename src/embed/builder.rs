@@ -2,8 +2,6 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use serde_json::json;
-
 use super::{
     Agent, ContextSource, Error, Handler, Middleware, Session, Tool,
     event::Listeners,
@@ -11,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{ApprovalMode, ApprovalRules, Flaw, line_after},
-    harness::{self, HarnessSettings, Library, McpSettings},
+    harness::{self, FileSettings, HarnessSettings, Library, McpSettings},
     model::{self, ModelSettings},
     tool::{self, ApprovalPolicy},
 };
@@ -158,10 +156,11 @@ impl AgentBuilder {
             })?;
         }
         settings.approval = ApprovalPolicy::try_from(&approval.0).map_err(Error::usage)?;
-        let files = serde_json::to_value(folder)
-            .and_then(|folder| serde_json::from_value(json!({"folder": folder})))
-            .map_err(Error::usage)?;
-        settings.library = Arc::new(Library::new(files, McpSettings::default(), None));
+        // Its servers run in it, and a relative path would then count twice.
+        let folder = folder.map(std::path::absolute).transpose();
+        let folder = folder.map_err(|error| Error::usage(format!("the agent's folder: {error}")))?;
+        settings.library =
+            Arc::new(Library::new(FileSettings::of_folder(folder), McpSettings::default(), None));
 
         let window = models.iter().map(|model| model.0.window()).min().unwrap_or_default();
         let connect = |Model(settings): &Model| {

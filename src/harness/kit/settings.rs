@@ -48,6 +48,10 @@ impl Default for FileSettings {
 }
 
 impl FileSettings {
+    pub(crate) fn of_folder(folder: Option<PathBuf>) -> Self {
+        Self { folder, ..Self::default() }
+    }
+
     /// Takes relative paths as starting from `base`.
     pub(crate) fn anchor(&mut self, base: &Path) {
         let sources = self.sources.iter_mut().filter_map(|source| match source {
