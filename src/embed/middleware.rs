@@ -14,7 +14,8 @@ use crate::{
 /// Each hook gets the layers inside it as `next`, and decides whether to run them.
 #[async_trait]
 pub trait Middleware: Send + Sync + 'static {
-    /// Around a stretch of steps: up to 20, and never past a pause.
+    /// Around all steps up to the answer or a pause. It is entered again after a pause, and after an answer that
+    /// the output limit cut off.
     async fn call(&self, next: Next<'_, (), Progress>) -> Result<Progress, Error> {
         next.run(()).await
     }

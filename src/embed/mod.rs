@@ -10,7 +10,7 @@ mod journal;
 mod middleware;
 mod session;
 
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
@@ -163,7 +163,8 @@ impl Agent {
             spawner: None,
             contract: &Contract::default(),
             is_task: false,
-            allowance: Allowance::default(),
+            // No other work waits for a turn here.
+            allowance: Allowance { steps: NonZeroU32::MAX, time: Duration::MAX, tokens: u64::MAX },
             should_yield: &CancellationToken::new(),
         };
         let running = async {

@@ -220,6 +220,24 @@ async fn a_host_has_a_say_at_every_hook() {
 }
 
 #[tokio::test]
+async fn the_call_hook_wraps_a_long_turn_once() {
+    let provider = FakeProvider::scripted((0..25).map(pay).chain([Answer::text("Done.")]).collect());
+    let host = Host::default();
+
+    agent(&provider)
+        .tool(Pay::default())
+        .middleware(host.clone())
+        .build()
+        .unwrap()
+        .call("Pay")
+        .await
+        .unwrap();
+
+    let entered = ["call", "step"].map(|hook| host.0.lock().iter().filter(|noted| *noted == hook).count());
+    assert_eq!(entered, [1, 26]);
+}
+
+#[tokio::test]
 async fn sessions_are_switched_replaced_and_closed_and_another_runtime_can_stand_behind_one() {
     let provider = FakeProvider::start(|seen| match seen.index {
         0 => Answer::error(503, "busy"),
