@@ -1,7 +1,9 @@
 //! A durable task runtime for AI agents.
 //!
 //! The `longhaul` program is the daemon and its commands. This library is its built-in agent, for a program
-//! that wants one in its own process and with no database: start from [`Agent::builder`].
+//! that wants one in its own process and with no database: start from [`Agent::builder`]. It runs on tokio.
+//!
+//! A later release may add fields, variants, and trait methods that have a default.
 
 mod adapter;
 mod api;

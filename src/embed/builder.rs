@@ -16,6 +16,7 @@ use crate::{
 
 /// A model, with its timeouts and retries.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Model(ModelSettings);
 
 impl Model {
@@ -36,6 +37,7 @@ impl Model {
 
 /// Which tool calls pause for a person.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Approval(pub(super) ApprovalRules);
 
 impl Approval {
@@ -53,6 +55,7 @@ impl Approval {
 }
 
 #[must_use]
+#[non_exhaustive]
 pub struct AgentBuilder {
     /// The first, and its fallbacks.
     models: Vec<Model>,

@@ -7,6 +7,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{halt}")]
+#[non_exhaustive]
 pub struct Error {
     kind: ErrorKind,
     pub(super) halt: Halt,

@@ -41,8 +41,10 @@ pub struct ToolCall {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
+    /// Also when a turn goes on after a pause or an error.
     TurnStarted,
-    /// More of the reply that is being written. After a [`Event::Notice`] of a retry, it starts again.
+    /// More of the reply that is being written. An [`Event::Notice`] in mid-reply tells of a retry, which starts
+    /// the text again.
     Delta(String),
     /// The whole text of a reply.
     Message(String),

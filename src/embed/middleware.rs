@@ -47,6 +47,7 @@ pub trait Middleware: Send + Sync + 'static {
 type Inner<'a, I, O> = dyn FnOnce(I) -> BoxFuture<'a, Result<O, Halt>> + Send + 'a;
 
 /// The layers inside a hook.
+#[non_exhaustive]
 pub struct Next<'a, I, O>(Box<Inner<'a, I, O>>);
 
 impl<'a, I, O> Next<'a, I, O> {
@@ -60,6 +61,7 @@ impl<'a, I, O> Next<'a, I, O> {
 }
 
 /// How far the agent got. A hook hands it on as it is.
+#[non_exhaustive]
 pub struct Progress(Stage);
 
 enum Stage {
@@ -67,6 +69,7 @@ enum Stage {
     Step(Step),
 }
 
+#[non_exhaustive]
 pub struct ToolResult(ToolStep);
 
 impl ToolResult {
@@ -89,6 +92,7 @@ impl ToolResult {
     }
 }
 
+#[non_exhaustive]
 pub struct ModelRequest(Request);
 
 impl ModelRequest {
@@ -102,6 +106,7 @@ impl ModelRequest {
     }
 }
 
+#[non_exhaustive]
 pub struct ModelReply(Reply);
 
 impl ModelReply {

@@ -1,6 +1,7 @@
 //! The public Rust API: the built-in agent in its host's process, on a journal in memory or in a file.
 //!
-//! Each type here stands in front of an inner one, which can therefore change between releases.
+//! Each type here stands in front of an inner one, which can therefore change between releases. A new method
+//! of a trait needs a default, and no signature may name another crate but `serde_json` and `futures`.
 
 mod builder;
 mod error;
@@ -44,6 +45,7 @@ use crate::{
 /// ```
 ///
 /// A call may be dropped at any point. [`Agent::resume`] then goes on from the journal.
+#[non_exhaustive]
 pub struct Agent {
     built_in: Arc<dyn runtime::Runtime>,
     other: Option<Arc<dyn runtime::Runtime>>,

@@ -17,6 +17,7 @@ use crate::{
 };
 
 /// A conversation. Its settings narrow the agent's, and are not stored in its journal.
+#[non_exhaustive]
 pub struct Session {
     pub(super) info: SessionInfo,
     name: String,
