@@ -102,12 +102,11 @@ async fn each_hook_wraps_the_next_like_an_onion() {
         script: Some(script.path().into()),
         ..ModelSettings::from_shorthand("scripted:demo").unwrap()
     };
-    let mut agent =
-        Agent::new(model::connect(&settings).unwrap(), settings.window(), &HarnessSettings::default());
     let trace = Arc::new(Mutex::default());
-    agent
-        .middleware
-        .splice(..0, ["a", "b"].map(|name| Arc::new(Tracer(name, trace.clone())) as Arc<dyn Middleware>));
+    let tracers = ["a", "b"].map(|name| Arc::new(Tracer(name, trace.clone())) as Arc<dyn Middleware>);
+    let agent =
+        Agent::new(model::connect(&settings).unwrap(), settings.window(), &HarnessSettings::default())
+            .inside(tracers.into());
     let journal = InMemory::default();
     journal.append(vec![Entry::input(InputSource::Message, "Go")]).await.unwrap();
     let slice = Slice {

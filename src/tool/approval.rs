@@ -15,15 +15,15 @@ use crate::domain::{ApprovalMode, ApprovalRules, Risk, text::headline};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ApprovalPolicy {
-    pub(crate) mode: ApprovalMode,
+    mode: ApprovalMode,
     /// Tools whose calls ask.
-    pub(crate) tools: Vec<String>,
+    tools: Vec<String>,
     /// Shell commands that ask, whatever else is set.
     commands: Vec<Pattern>,
     /// Shell commands that `tools` and `levels` do not apply to.
     allow_commands: Vec<Pattern>,
     /// Calls at or above any of these levels ask.
-    pub(crate) levels: Vec<Risk>,
+    levels: Vec<Risk>,
 }
 
 impl TryFrom<&ApprovalRules> for ApprovalPolicy {

@@ -146,17 +146,16 @@ impl Definition {
         });
         let mut schema = settings.into_generator().into_root_schema_for::<A>();
         schema.remove("title");
-        let spec = ToolSpec {
+        Self::given(ToolSpec {
             name: name.to_owned(),
             description: description.trim().to_owned(),
             parameters: schema.to_value(),
-        };
-        Self { spec: Arc::new(spec), validator: OnceLock::new() }
+        })
     }
 
     /// For a tool that brings its own schema.
-    pub(crate) fn given(spec: ToolSpec) -> Self {
-        Self { spec: Arc::new(spec), validator: OnceLock::new() }
+    pub(crate) fn given(spec: impl Into<Arc<ToolSpec>>) -> Self {
+        Self { spec: spec.into(), validator: OnceLock::new() }
     }
 
     /// Says all that is wrong with `arguments`, in words that a model can act on.

@@ -14,7 +14,7 @@ use super::{
     shell::{ProcessOutput, ProcessStop, Shell},
 };
 use crate::{
-    domain::{Effect, InvocationId, Risk},
+    domain::{Effect, InvocationId},
     sandbox::Sandbox,
 };
 
@@ -115,14 +115,6 @@ fn repeatable<R: Request>(sandbox: &Arc<dyn Sandbox>, output_bytes: usize) -> Ar
 impl<R: Request> Tool for Repeatable<R> {
     fn definition(&self) -> &Definition {
         R::definition()
-    }
-
-    fn effect(&self) -> Effect {
-        Effect::Repeatable
-    }
-
-    fn risk(&self, _: &Value) -> Risk {
-        Risk::Low
     }
 
     fn only_reads(&self) -> bool {

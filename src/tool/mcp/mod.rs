@@ -32,8 +32,7 @@ pub(crate) struct McpTool {
 
 impl McpTool {
     pub(crate) fn new(listed: ListedTool, directory: Arc<dyn Directory>) -> Self {
-        let definition = Definition { spec: listed.spec.clone(), validator: Default::default() };
-        Self { definition, listed, directory }
+        Self { definition: Definition::given(listed.spec.clone()), listed, directory }
     }
 }
 
