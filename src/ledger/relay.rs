@@ -63,7 +63,7 @@ impl Ledger {
         listener.eager_reconnect(false);
         listener.listen(CHANNEL).await?;
         // Whatever was announced while nobody listened is found by looking.
-        [Topic::Work, Topic::Jobs, Topic::Schedule, Topic::Leases, Topic::Events]
+        [Topic::Work, Topic::Jobs, Topic::Schedule, Topic::Leases, Topic::Outbox, Topic::Events]
             .into_iter()
             .for_each(|topic| self.hints.receive(Note::Topic(topic)));
         while let Some(notification) = listener.try_recv().await? {
