@@ -168,6 +168,9 @@ async fn a_retried_model_call_leaves_a_notice_and_one_reply() {
 
 #[tokio::test]
 async fn t4_a_command_sees_none_of_the_daemons_secrets() {
+    if confinement::is_skipped() {
+        return;
+    }
     let world = World::new(FakeProvider::start(|seen| match seen.turn {
         0 => shell(&format!(
             "env; cat /proc/*/environ {0}/settings.toml {0}/host-a/url; ls {0}/host-a",

@@ -1,5 +1,7 @@
 //! A real sandbox in a temporary folder, for tests.
 
+#[path = "../../tests/support/confinement.rs"]
+pub(crate) mod confinement;
 #[allow(dead_code, reason = "the integration tests use the rest")]
 #[path = "../../tests/support/docker.rs"]
 pub(crate) mod engine;
@@ -27,6 +29,10 @@ pub(crate) fn shim() -> PathBuf {
     let shim = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("longhaul");
     assert!(shim.exists(), "run `cargo build` first: `cargo test --lib` does not build {}", shim.display());
     shim
+}
+
+pub(crate) fn usual_kind() -> SandboxKind {
+    if confinement::works() { SandboxKind::Local } else { SandboxKind::Host }
 }
 
 pub(crate) fn command(script: &str) -> Command {
@@ -71,6 +77,16 @@ impl Fixture {
         Self::within(&env::temp_dir(), kind)
     }
 
+    /// For a test that is not about confinement.
+    pub(crate) fn usual() -> Self {
+        Self::new(usual_kind())
+    }
+
+    /// None on a machine where bubblewrap cannot run.
+    pub(crate) fn confined() -> Option<Self> {
+        (!confinement::is_skipped()).then(|| Self::new(SandboxKind::Local))
+    }
+
     /// None on a machine without Docker.
     pub(crate) fn docker() -> Option<Self> {
         let mut fixture = Self::new(SandboxKind::Docker);
@@ -81,7 +97,7 @@ impl Fixture {
 
     /// The kinds whose commands are processes of this host.
     pub(crate) fn native() -> impl Iterator<Item = Self> {
-        [SandboxKind::Local, SandboxKind::Host].into_iter().map(Self::new)
+        Self::confined().into_iter().chain([Self::new(SandboxKind::Host)])
     }
 
     pub(crate) fn with_commands() -> impl Iterator<Item = Self> {

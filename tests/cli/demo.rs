@@ -41,7 +41,7 @@ async fn with_no_terminal_the_demo_goes_the_whole_way_whatever_the_users_setting
         "(longhaul/fix-the-leap-year-rule-",
     ];
     assert_in_order(demo.exit(0), &story);
-    assert_eq!(demo.stderr, "");
+    assert!(demo.stderr.is_empty() || !confinement::works(), "{}", demo.stderr);
     assert!(has_left_nothing(&demo.stdout) && !user.path("data").exists());
 }
 

@@ -88,6 +88,9 @@ async fn a_token_works_within_its_role_until_it_is_revoked() {
 
 #[tokio::test]
 async fn the_doctor_passes_a_sound_machine_and_makes_nothing() {
+    if confinement::is_skipped() {
+        return;
+    }
     let user = User::new();
     let findings = ["✓ settings", "✓ git", "✓ database", "✓ data folder", "✓ sandbox", "! model", "✓ daemon"];
     assert_in_order(user.run(&["doctor"]).await.exit(0), &findings);
@@ -96,6 +99,9 @@ async fn the_doctor_passes_a_sound_machine_and_makes_nothing() {
 
 #[tokio::test]
 async fn the_doctor_names_each_fault_with_its_remedy_and_calls_no_model() {
+    if confinement::is_skipped() {
+        return;
+    }
     let world = World::scripted(Vec::new()).await;
     let keyless = format!(
         "sandbox = {{ mounts = ['/nonexistent'] }}\n[models.keyless]\nprovider = 'openai'\nmodel = 'm'\nbase_url = '{}'\napi_key_env = 'MY_KEY'",

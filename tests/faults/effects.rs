@@ -150,6 +150,9 @@ async fn assert_restored_and_told(scene: &Scene, daemon: &Daemon, task: &Value) 
 
 #[tokio::test]
 async fn a_lost_confined_call_restores_the_last_snapshot_and_tells_the_model() {
+    if confinement::is_skipped() {
+        return;
+    }
     let scene = deploying().await.agent(NO_NETWORK);
     let (daemon, task) = scene.begin().await;
 

@@ -122,6 +122,9 @@ async fn crashed_run(crash: Crash, successor: &str) -> (Outcome, usize) {
 
 #[tokio::test]
 async fn a_restart_at_any_commit_gives_the_clean_runs_result_and_repeats_nothing() {
+    if confinement::is_skipped() {
+        return;
+    }
     let (clean, crashes) = clean_run().await;
     let scenario = async |crash| {
         let (outcome, lost) = crashed_run(crash, "a").await;
@@ -135,6 +138,9 @@ async fn a_restart_at_any_commit_gives_the_clean_runs_result_and_repeats_nothing
 /// Without the disk, a crash just after a commit leaves what one just before the next does, with less done.
 #[tokio::test]
 async fn a_takeover_with_an_empty_disk_at_any_commit_differs_only_by_what_it_reports_as_lost() {
+    if confinement::is_skipped() {
+        return;
+    }
     let (clean, mut crashes) = clean_run().await;
     crashes.retain(|crash| matches!(crash, Crash::Before(_)));
     let scenario = async |crash| {

@@ -1,7 +1,7 @@
 //! MCP servers that are processes: the operator's on the host, and a repository's in the sandbox.
 
 use super::*;
-use crate::support::{Hold, shell, submit, until};
+use crate::support::{Hold, confinement, shell, submit, until};
 
 const SERVER: &str = include_str!("server.sh");
 
@@ -162,6 +162,9 @@ async fn it_is_made_again_if_the_servers_word_that_it_only_reads_is_trusted() {
 
 #[tokio::test]
 async fn a_repositorys_server_needs_the_contract_and_works_in_the_sandbox() {
+    if confinement::is_skipped() {
+        return;
+    }
     let world = World::scripted(vec![call("look"), call("touch"), call("touch"), submit("Done")]).await;
     let declared = json!({
         "mcpServers": {

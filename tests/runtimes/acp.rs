@@ -20,7 +20,7 @@ async fn a1_after_a_crash_the_session_is_loaded_and_its_replay_is_not_recorded()
         .file(json!({"goal": "Work", "agent": "outside", "repo": repo.json(), "checks": checks}))
         .await;
     let mut agent = stage.prompted(Replays).await;
-    assert_eq!(agent.opened["params"]["cwd"], "/workspace");
+    assert!(agent.opened["params"]["cwd"] == "/workspace" || !confinement::works(), "{}", agent.opened);
     assert!(
         agent.prompt.contains("- both: `test -e one -a -e two`") && agent.prompt.ends_with("\n\nWork"),
         "{}",

@@ -20,6 +20,9 @@ async fn submit_from(scene: &Scene, sandbox: &str) -> String {
 async fn an_acp_agent_has_the_ledgers_tools_on_the_host_and_with_the_network_off() {
     let scene = Scene::scripted(Vec::new()).await;
     submit_from(&scene, "kind = 'host'").await;
+    if confinement::is_skipped() {
+        return;
+    }
     let interfaces = submit_from(&scene, "network = false").await;
     assert!(interfaces.contains("lo:") && !interfaces.contains("eth"), "{interfaces}");
 }

@@ -58,6 +58,9 @@ async fn the_task_is_done_in(kind: &str, more: &str) {
 
 #[tokio::test]
 async fn t1_to_t5_t9_in_local() {
+    if confinement::is_skipped() {
+        return;
+    }
     the_task_is_done_in("local", "").await;
 }
 
@@ -74,5 +77,8 @@ async fn t1_to_t5_t9_in_docker() {
 
 #[tokio::test]
 async fn t3_t5_t9_in_store() {
+    if confinement::is_skipped() {
+        return;
+    }
     the_task_is_done_in("store", "sandbox.checks = 'local'").await;
 }

@@ -13,7 +13,7 @@ use nix::{
 };
 use uuid::Uuid;
 
-use super::{Api, until};
+use super::{Api, confinement, until};
 
 pub const ADMIN_TOKEN: &str = "admin-token-of-the-tests";
 
@@ -27,7 +27,19 @@ pub fn longhaul(home: &Path) -> Command {
             .iter()
             .filter_map(|name| Some((name, std::env::var_os(name)?))),
     );
+    if !confinement::works() {
+        let variable = |agent: String| format!("LONGHAUL__AGENTS__{}__SANDBOX__KIND", agent.to_uppercase());
+        command.envs(agents_in_the_usual_sandbox(home).into_iter().map(|agent| (variable(agent), "host")));
+    }
     command
+}
+
+fn agents_in_the_usual_sandbox(home: &Path) -> Vec<String> {
+    let settings = fs::read_to_string(home.join("settings.toml")).unwrap_or_default();
+    let settings: toml::Table = settings.parse().unwrap_or_default();
+    let Some(toml::Value::Table(agents)) = settings.get("agents") else { return vec!["default".to_owned()] };
+    let has_kind = |agent: &toml::Value| agent.get("sandbox").and_then(|table| table.get("kind")).is_some();
+    agents.iter().filter(|(_, agent)| !has_kind(agent)).map(|(name, _)| name.clone()).collect()
 }
 
 /// It is killed when dropped.

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "parts of this are also compiled into the library's unit tests")]
 
 mod api;
+pub mod confinement;
 mod daemon;
 pub mod docker;
 pub mod invariants;

@@ -128,7 +128,7 @@ async fn stop_lets_a_child_clean_up_and_returns_when_all_are_gone() {
 
 #[tokio::test]
 async fn a_stop_before_the_start_prevents_it() {
-    let (fixture, late) = (Fixture::new(SandboxKind::Local), command("touch ran"));
+    let (fixture, late) = (Fixture::usual(), command("touch ran"));
     assert_eq!(fixture.commands.wait(late.id, PATIENCE).await.unwrap(), CommandState::NeverStarted);
     fixture.commands.stop(late.id).await.unwrap();
     assert_eq!(fixture.finish(late).await, ended(CommandEnd::Stopped, ""));
@@ -208,7 +208,7 @@ async fn a_killed_shim_is_lost_and_leaves_no_process() {
 async fn a_command_survives_its_starters_process_group_and_a_successor_collects_it() {
     const ROLE: &str = "LONGHAUL_TEST_STARTER";
     if let Some(parent) = env::var_os(ROLE) {
-        let fixture = Fixture::within(parent.as_ref(), SandboxKind::Local);
+        let fixture = Fixture::within(parent.as_ref(), usual_kind());
         fixture.start_until_ready("echo ready; until [ -e go ]; do sleep 0.01; done; exit 7").await;
         killpg(Pid::this(), Signal::SIGKILL).unwrap();
     }
@@ -243,6 +243,9 @@ async fn a_shim_keeps_nothing_of_the_daemon_and_leaves_no_zombie() {
 
 #[test]
 fn a_full_disk_costs_output_and_not_the_result() {
+    if confinement::is_skipped() {
+        return;
+    }
     let fixture = Fixture::new(SandboxKind::Host);
     let (disk, copy) = (fixture.file("disk"), fixture.file("copy"));
     let script = "echo before; cat /dev/zero > disk/filler 2>/dev/null; seq 100000; exit 5";
@@ -261,7 +264,7 @@ fn a_full_disk_costs_output_and_not_the_result() {
 
 #[tokio::test]
 async fn clean_up_lists_stops_and_forgets_by_workspace() {
-    let mut fixture = Fixture::new(SandboxKind::Local);
+    let mut fixture = Fixture::usual();
     let (first, first_place) =
         (fixture.start_until_ready("echo ready; sleep 300").await, fixture.place.clone());
     fixture.place =

@@ -56,7 +56,7 @@ async fn t4_a_command_gets_only_allowed_variables() {
 
 #[tokio::test]
 async fn a_local_command_has_no_privilege_and_writes_only_to_its_own_folders() {
-    let fixture = Fixture::new(SandboxKind::Local);
+    let Some(fixture) = Fixture::confined() else { return };
     let script = "grep CapEff /proc/self/status; echo $PWD $$; touch ~/kept /tmp/gone
         for path in / /etc /etc/passwd /usr /usr/bin /proc/sys/kernel/core_pattern /tmp . ~; do
             [ -w $path ] && echo writes $path
@@ -69,7 +69,8 @@ async fn a_local_command_has_no_privilege_and_writes_only_to_its_own_folders() {
 
 #[tokio::test]
 async fn hidden_paths_stay_hidden_below_a_mount_under_any_name() {
-    let (mut fixture, elsewhere) = (Fixture::new(SandboxKind::Local), tempfile::tempdir().unwrap());
+    let Some(mut fixture) = Fixture::confined() else { return };
+    let elsewhere = tempfile::tempdir().unwrap();
     let (root, alias) = (fixture.root.path().to_owned(), elsewhere.path().join("alias"));
     for (name, content) in [("longhaul.toml", "hush"), ("data/token", "hush"), ("open", "open\n")] {
         fs::write(root.join(name), content).unwrap();
@@ -85,7 +86,7 @@ async fn hidden_paths_stay_hidden_below_a_mount_under_any_name() {
 
 #[tokio::test]
 async fn toolchains_in_the_home_work_and_the_rest_of_it_is_absent() {
-    let mut fixture = Fixture::new(SandboxKind::Local);
+    let Some(mut fixture) = Fixture::confined() else { return };
     let home = fixture.root.path().join("home");
     put_program(&home.join(".cargo/bin/one"), "echo one");
     put_program(&home.join("conda/bin/two"), r#"cat "${0%/*}/../conda-meta/history""#);
@@ -108,7 +109,8 @@ async fn toolchains_in_the_home_work_and_the_rest_of_it_is_absent() {
 #[tokio::test]
 async fn git_commits_in_the_local_sandbox() {
     let script = "git init -q . && touch a && git add a && git commit -qm first && git status -s && git log --format=%an:%s";
-    assert_eq!(Fixture::new(SandboxKind::Local).run(script).await, "longhaul:first\n");
+    let Some(fixture) = Fixture::confined() else { return };
+    assert_eq!(fixture.run(script).await, "longhaul:first\n");
 }
 
 #[tokio::test]
@@ -116,7 +118,7 @@ async fn without_network_a_command_cannot_reach_the_hosts_ports() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let script = format!("(: >/dev/tcp/127.0.0.1/{port}) 2>/dev/null && echo reached || echo cut off");
-    let mut fixture = Fixture::new(SandboxKind::Local);
+    let Some(mut fixture) = Fixture::confined() else { return };
     assert_eq!(
         (&*fixture.run(&script).await, fixture.settings.shell_effect()),
         ("reached\n", Some(Effect::Outside))
@@ -132,7 +134,7 @@ async fn without_network_a_command_cannot_reach_the_hosts_ports() {
 
 #[tokio::test]
 async fn a_bubblewrap_that_fails_is_unavailable_and_the_command_can_start_later() {
-    let mut fixture = Fixture::new(SandboxKind::Local);
+    let Some(mut fixture) = Fixture::confined() else { return };
     let (programs, real) =
         (fixture.root.path().join("programs"), Environment::of_this_process().program("bwrap"));
     put_program(
@@ -190,7 +192,7 @@ fn bad_settings_are_refused_by_name() {
 #[tokio::test]
 #[ignore = "needs cargo, python3 and their package registries"]
 async fn cargo_and_pip_fetch_and_build_in_the_local_sandbox() {
-    let fixture = Fixture::new(SandboxKind::Local);
+    let Some(fixture) = Fixture::confined() else { return };
     fixture.put("Cargo.toml", "[package]\nname = 'trial'\nedition = '2021'\n[dependencies]\nitoa = '1'\n");
     fixture.put("src/lib.rs", "#[test] fn formats() { assert_eq!(itoa::Buffer::new().format(7), \"7\"); }");
     assert!(fixture.run("cargo test").await.contains("test formats ... ok"));

@@ -9,7 +9,7 @@ const UNTIL_GO: &str = "echo ran >> log; until [ -e go ]; do sleep 0.01; done; e
 
 #[tokio::test]
 async fn a_result_has_the_output_and_the_end() {
-    let fixture = Fixture::new(SandboxKind::Local);
+    let fixture = Fixture::usual();
     let shell = async |arguments| call(&fixture, "shell", arguments).await;
     assert_eq!(shell(json!({"command": "echo hi"})).await.unwrap(), "hi\n[exit code 0]");
     assert_eq!(shell(json!({"command": "printf no; exit 2"})).await.unwrap_err(), "no\n[exit code 2]");
@@ -22,14 +22,13 @@ async fn a_result_has_the_output_and_the_end() {
 
 #[tokio::test]
 async fn t2_the_model_sees_the_head_and_the_tail() {
-    let text =
-        call(&Fixture::new(SandboxKind::Local), "shell", json!({"command": "seq 20000"})).await.unwrap();
+    let text = call(&Fixture::usual(), "shell", json!({"command": "seq 20000"})).await.unwrap();
     assert!(text.len() < 41_000 && text.starts_with("1\n2\n") && text.ends_with("\n20000\n[exit code 0]"));
 }
 
 #[tokio::test]
 async fn a_slow_command_detaches_and_reattach_collects_it_once() {
-    let fixture = Fixture::new(SandboxKind::Local);
+    let fixture = Fixture::usual();
     let impatient =
         tool(&fixture, "shell", &ToolSettings { detach_after: Duration::ZERO, ..Default::default() });
     let (id, arguments) = (InvocationId::generate(), json!({"command": UNTIL_GO}));
@@ -43,7 +42,7 @@ async fn a_slow_command_detaches_and_reattach_collects_it_once() {
 
 #[tokio::test]
 async fn dropping_a_call_leaves_its_command_running() {
-    let fixture = Fixture::new(SandboxKind::Local);
+    let fixture = Fixture::usual();
     let shell = tool(&fixture, "shell", &ToolSettings::default());
     let (id, arguments) = (InvocationId::generate(), json!({"command": UNTIL_GO}));
     tokio::select! {
@@ -66,7 +65,7 @@ async fn a_command_whose_shim_dies_is_lost_and_not_run_again() {
 
 #[tokio::test]
 async fn a_background_process_is_read_and_stopped_by_its_id() {
-    let (fixture, id) = (Fixture::new(SandboxKind::Local), InvocationId::generate());
+    let (fixture, id) = (Fixture::usual(), InvocationId::generate());
     let process = json!({"process": id});
     assert!(
         call(&fixture, "process_stop", process.clone()).await.unwrap_err().contains("there is no process")
