@@ -104,7 +104,7 @@ impl Api {
         until(&format!("{goal:?} is filed"), find).await
     }
 
-    async fn plan(&self, goal: &str) -> Value {
+    pub async fn plan(&self, goal: &str) -> Value {
         self.file(json!({"goal": goal, "start": false, "review": false})).await
     }
 
