@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use config::{Config, Environment, File, FileFormat};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use config::{Config, ConfigError, Environment, File, FileFormat};
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -212,7 +212,8 @@ impl Settings {
         let sources = Config::builder()
             .add_source(File::from_str(&text, FileFormat::Toml))
             .add_source(Environment::with_prefix("LONGHAUL").separator("__"));
-        let mut settings: Self = sources.build()?.try_deserialize()?;
+        let mut settings =
+            sources.build().and_then(Config::try_deserialize::<Self>).map_err(without_values)?;
         if let Some(folder) = file.and_then(Path::parent) {
             settings.agents.values_mut().for_each(|agent| agent.anchor(folder));
             let scripts = settings.models.values_mut().filter_map(|model| model.script.as_mut());
@@ -272,6 +273,23 @@ impl Settings {
         let given =
             self.data_dir.as_ref().map(|dir| std::path::absolute(dir).unwrap_or_else(|_| dir.clone()));
         given.map_or_else(DataDir::usual, DataDir)
+    }
+}
+
+/// Says where the mistake is without repeating it, as a line or a string in the wrong place may hold a secret.
+fn without_values(error: ConfigError) -> anyhow::Error {
+    let said = error.to_string();
+    // An excerpt of the file stands between the position and the cause.
+    if matches!(error, ConfigError::FileParse { .. })
+        && let [position, .., cause] = said.trim_end().lines().collect::<Vec<_>>()[..]
+    {
+        return anyhow!("{position}: {cause}");
+    }
+    let start =
+        ["string \"", ": \""].into_iter().filter_map(|lead| Some(said.find(lead)? + lead.len())).min();
+    match start.zip(said.rfind('"')).filter(|(start, end)| start <= end) {
+        Some((start, end)) => anyhow!("{}…{}", &said[..start], &said[end..]),
+        None => anyhow!("{said}"),
     }
 }
 

@@ -60,6 +60,22 @@ async fn every_error_is_one_line_and_starts_no_daemon() {
 }
 
 #[tokio::test]
+async fn a_mistake_in_the_settings_is_placed_and_its_secret_is_not_repeated() {
+    let user = User::new();
+    for (settings, place) in [
+        ("[database]\nurl = 'postgres://me:hunter2@db/x\n", "line 2"),
+        ("database = 'postgres://me:hunter2@db/x'", "`database`"),
+        ("[agents.a]\nenv = 'KEY=\"hunter2\"'", "`agents.a.env`"),
+        ("[channels.c]\nwebhook = 'hooks/hunter2'", "`channels.c.webhook`"),
+    ] {
+        fs::write(user.path("bad.toml"), settings).unwrap();
+        let ended = user.run(&["inbox", "--config", "bad.toml"]).await;
+        assert_in_order(ended.error(), &["bad.toml", place]);
+        assert!(!ended.error().contains("hunter2"), "{ended:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_closed_pipe_ends_a_command_quietly() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
