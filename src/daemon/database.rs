@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use backon::{ConstantBuilder, Retryable};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::postgres::PgConnectOptions;
+use url::Url;
 
 use super::postgres::Embedded;
 use crate::{
@@ -43,6 +44,12 @@ pub(super) async fn open(settings: &Settings) -> Result<(Ledger, Option<Embedded
 /// The error never repeats the URL, which may hold a password.
 pub(crate) fn options(name: &str, url: &SecretString) -> Result<PgConnectOptions> {
     let url = url.expose_secret().trim();
+    // A `/` or a `#` ends the login early. The password would then be shown as a port and a database.
+    let is_cut = |url: Url| url.path().contains('@') || url.fragment().is_some_and(|rest| rest.contains('@'));
+    ensure!(
+        !Url::parse(url).is_ok_and(is_cut),
+        "{name} has an @ after its host; in a password, write / as %2F and # as %23"
+    );
     let parsed =
         url.parse().ok().filter(|_| url.starts_with("postgres://") || url.starts_with("postgresql://"));
     parsed.ok_or_else(|| anyhow!("{name} must have the form postgres://USER:PASSWORD@HOST:PORT/DATABASE"))
@@ -54,4 +61,20 @@ pub(crate) fn describe(options: &PgConnectOptions) -> String {
         |socket| socket.display().to_string(),
     );
     format!("the database {} at {server}", options.get_database().unwrap_or(options.get_username()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_password_is_taken_for_the_server_or_the_database() {
+        let place =
+            |url: &str| options("it", &SecretString::from(url)).ok().map(|options| describe(&options));
+
+        assert_eq!(place("postgres://me:12/secret@db:5433/x"), None);
+        assert_eq!(place("postgres://me:/secret@db:5433/x"), None);
+        assert_eq!(place("postgres://me:12#secret@db:5433/x"), None);
+        assert!(place("postgres://me:12%2Fsecret@db:5433/x").unwrap().starts_with("the database x at "));
+    }
 }
