@@ -59,8 +59,12 @@ impl Screen {
     pub(super) fn json_line(json: &str) {
         let mut line = String::new();
         for c in json.chars() {
-            // JSON's own escapes leave out the second block of control characters.
-            if is_steering(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+            // JSON's own escapes cover only the first block of control characters.
+            if is_steering(c) {
+                line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            } else {
+                line.push(c);
+            }
         }
         write_out(&(line + "\n"));
     }

@@ -243,3 +243,18 @@ async fn a_task_is_forked_and_guided_by_its_prefix() {
         ["write_file", "Forked from", "Think again.", "Sent back to the agent by admin", "Once more."];
     assert_in_order(user.take_offer(guided.exit(0), "follow").await.exit(3), &story);
 }
+
+#[tokio::test]
+async fn characters_that_draw_nothing_are_spelled_out_and_json_keeps_them() {
+    const GOAL: &str = "Fix it\nr\u{200b}m\u{e0041}.";
+    let world = World::scripted(Vec::new()).await;
+    let daemon = world.daemon().await;
+    let user = User::of(&daemon);
+
+    let filed = user.run(&["run", GOAL, "--no-start", "--json"]).await;
+
+    let task = filed.json();
+    assert_eq!(task["goal"], GOAL);
+    assert_in_order(&filed.stdout, &[r"r\u200bm\udb40\udc41."]);
+    assert_in_order(user.run(&["task", "show", id(&task)]).await.exit(0), &[r"r\u{200b}m\u{e0041}."]);
+}
