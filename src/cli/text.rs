@@ -138,7 +138,7 @@ impl Text {
 
 /// Whether a terminal would act on `c`, draw nothing for it, or reorder the text around it. The two joiners
 /// pass, as some scripts and emoji are written with them.
-pub(super) fn is_steering(c: char) -> bool {
+pub(crate) fn is_steering(c: char) -> bool {
     (c.is_control() && c != '\t')
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
         || matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
