@@ -59,7 +59,8 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
     Ok(Exit::Success)
 }
 
-/// Hidden files, and those that git ignores, are left out.
+/// Hidden files, and those that git ignores, are left out. A link out of the folder is refused: in a skill
+/// that someone else wrote, it could hand one of the user's keys to every agent of the project.
 fn read(path: &Path) -> Result<NewSkill> {
     let flawed = |file: &Path, flaw| CliError::Cannot(format!("{}, {flaw}", file.display()));
     let text = |file: &Path| {
@@ -69,9 +70,18 @@ fn read(path: &Path) -> Result<NewSkill> {
     let main = if path.is_dir() { path.join(SKILL_FILE) } else { path.to_owned() };
     let mut new = NewSkill { content: text(&main)?, ..NewSkill::default() };
     SkillFile::parse(new.content.as_bytes(), None).map_err(|flaw| flawed(&main, flaw))?;
+    let real =
+        |file: &Path| file.canonicalize().map_err(CliError::io(format!("cannot read {}", file.display())));
+    let folder = real(path)?;
     for entry in ignore::Walk::new(path) {
         let file = entry.map_err(|error| CliError::Cannot(error.to_string()))?.into_path();
         if file.is_file() && file != main {
+            if !real(&file)?.starts_with(&folder) {
+                return Err(CliError::Cannot(format!(
+                    "{} is a link that leads out of the skill's folder",
+                    file.display()
+                )));
+            }
             let name = file.strip_prefix(path).unwrap_or(&file).to_string_lossy().into_owned();
             new.files.insert(name, text(&file)?);
         }

@@ -76,6 +76,19 @@ async fn a_mistake_in_the_settings_is_placed_and_its_secret_is_not_repeated() {
 }
 
 #[tokio::test]
+async fn a_skill_cannot_take_a_file_from_outside_its_folder() {
+    let user = User::new();
+    fs::create_dir(user.path("lint")).unwrap();
+    fs::write(user.path("lint/SKILL.md"), "---\nname: lint\ndescription: Lints.\n---\nRun it.\n").unwrap();
+    fs::write(user.path("key"), "secret").unwrap();
+    std::os::unix::fs::symlink("../key", user.path("lint/notes.md")).unwrap();
+
+    let added = user.run(&["skill", "add", "lint"]).await;
+
+    assert_eq!(added.error(), "lint/notes.md is a link that leads out of the skill's folder");
+}
+
+#[tokio::test]
 async fn a_closed_pipe_ends_a_command_quietly() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
