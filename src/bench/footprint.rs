@@ -32,7 +32,7 @@ fn percent_of_a_core(time: Duration) -> f64 {
 pub(super) async fn waiting(ground: &Ground<'_>, arguments: &Arguments) -> Result<Value> {
     let (runs, ledger) = (arguments.runs(100_000), &ground.ledger);
     let mut rig =
-        Rig::start(ground, Plan { concurrency: Some(arguments.concurrency.get()), ..Plan::USUAL }).await?;
+        Rig::start(ground, Plan { concurrency: Some(arguments.concurrency()), ..Plan::USUAL }).await?;
     rig.run(Workload::Brief, WARM_UP_RUNS).await?;
     let before_mib = rig.daemons[0].resident_mib()?;
     rig.run(Workload::Asking, runs).await?;

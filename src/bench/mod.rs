@@ -42,9 +42,9 @@ pub(crate) struct Arguments {
     /// Turns of each run; a turn is a model step and a tool step [default: as suits the measure]
     #[arg(long, value_name = "N")]
     turns: Option<NonZeroU32>,
-    /// Runs in flight, over all daemons
-    #[arg(long, value_name = "N", default_value = "64")]
-    concurrency: NonZeroUsize,
+    /// Runs in flight, over all daemons [default: 64]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
     /// Daemons that share the work
     #[arg(long, value_name = "N", default_value = "1")]
     daemons: NonZeroUsize,
@@ -87,10 +87,14 @@ impl Arguments {
         self.turns.map_or(usual, NonZeroU32::get) as usize
     }
 
+    fn concurrency(&self) -> usize {
+        self.concurrency.map_or(64, NonZeroUsize::get)
+    }
+
     /// A figure must not seem to have been taken under a condition that was not there.
     fn refuse_unused_flags(&self) -> Result<()> {
         use Measure::*;
-        let flags: [(_, _, &[Measure]); 7] = [
+        let flags: [(_, _, &[Measure]); 8] = [
             (
                 "--database-url",
                 self.database_url.is_some(),
@@ -98,6 +102,7 @@ impl Arguments {
             ),
             ("--runs", self.runs.is_some(), &[Throughput, Latency, Waiting, Idle, Lists]),
             ("--turns", self.turns.is_some(), &[Throughput, Growth, Tools]),
+            ("--concurrency", self.concurrency.is_some(), &[Throughput, Waiting]),
             ("--daemons", self.daemons.get() > 1, &[Throughput, Latency]),
             ("--history", self.history.is_some(), &[Throughput, Latency, Lists]),
             ("--http-model", self.http_model.is_some(), &[Throughput]),

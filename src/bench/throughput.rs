@@ -26,7 +26,7 @@ pub(super) async fn measure(ground: &Ground<'_>, arguments: &Arguments) -> Resul
     );
     ground.invent_history(arguments.history).await?;
     let provider = arguments.http_model.map(|delay| Provider::start(turns, delay)).transpose()?;
-    let concurrency = (arguments.concurrency.get() / daemons).max(1);
+    let concurrency = (arguments.concurrency() / daemons).max(1);
     let plan = Plan {
         roles: &vec!["all"; daemons],
         turns,

@@ -44,7 +44,9 @@ async fn the_other_measures_give_their_figures() {
 
 #[tokio::test]
 async fn a_flag_that_a_measure_would_ignore_is_refused() {
-    let said = bench("growth --runs 5").await.unwrap_err();
+    for (measure, flag) in [("growth", "--runs"), ("latency", "--concurrency")] {
+        let said = bench(&format!("{measure} {flag} 5")).await.unwrap_err();
 
-    assert!(said.contains("--runs has no meaning for `bench growth`"), "{said}");
+        assert_eq!(said, format!("error: {flag} has no meaning for `bench {measure}`\n"));
+    }
 }
