@@ -78,6 +78,9 @@ pub(crate) async fn examine(settings: Result<Settings>, to_try: Option<&str>) ->
             }
         }
         findings.extend(spawn_blocking(move || models(&roster)).await.unwrap_or_default());
+        if let Err(error) = super::webhooks(&settings) {
+            findings.push(found("channel", Health::Broken, error, ""));
+        }
     }
     findings.push(daemon(&settings).await);
     if let Some(name) = to_try {

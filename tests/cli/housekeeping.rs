@@ -156,3 +156,17 @@ async fn the_doctor_names_each_fault_with_its_remedy_and_calls_no_model() {
     assert_in_order(user.run(&["doctor"]).await.exit(1), &findings);
     assert!(world.provider.requests().is_empty());
 }
+
+#[tokio::test]
+async fn the_doctor_finds_a_channel_without_the_secret_that_a_daemon_needs_to_start() {
+    let user = User::new();
+    let settings = "[channels.chat]\nwebhook = 'https://chat.invalid/'\nsecret_env = 'CHAT_SECRET'\n";
+    fs::write(user.path("chat.toml"), settings).unwrap();
+
+    let examined = user.run(&["doctor", "--config", "chat.toml"]).await;
+
+    assert_in_order(
+        examined.exit(1),
+        &["✗ channel", "channels.chat: the variable CHAT_SECRET", "1 fault to fix"],
+    );
+}
