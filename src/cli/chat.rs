@@ -98,11 +98,7 @@ async fn open(arguments: Arguments, client: &Client) -> Result<Session> {
         return Ok(client.session(id).await?);
     }
     if latest {
-        let mut sessions =
-            client.sessions(&SessionQuery { project, ..SessionQuery::default() }).await?.items.into_iter();
-        return sessions
-            .find(|session| session.closed_at.is_none())
-            .ok_or_else(|| CliError::Cannot("you have no open session to continue".to_owned()));
+        return latest_open(project, client).await;
     }
     let repo = match repo {
         Some(path) if client.address().is_this_machine() && Path::new(&path).exists() => {
@@ -118,6 +114,20 @@ async fn open(arguments: Arguments, client: &Client) -> Result<Session> {
     };
     let options = SessionOptions { plan, ..SessionOptions::default() };
     Ok(client.create_session(&NewSession { project, agent, model, repo, user: None, options }).await?)
+}
+
+async fn latest_open(project: Option<String>, client: &Client) -> Result<Session> {
+    let mut query = SessionQuery { project, ..SessionQuery::default() };
+    loop {
+        let page = client.sessions(&query).await?;
+        if let Some(session) = page.items.into_iter().find(|session| session.closed_at.is_none()) {
+            return Ok(session);
+        }
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() {
+            return Err(CliError::Cannot("you have no open session to continue".to_owned()));
+        }
+    }
 }
 
 /// Shows what comes of one message, and asks what needs asking.

@@ -3,10 +3,11 @@
 use super::{
     Exit, Result, Screen,
     text::{Text, Tone},
+    view,
 };
 use crate::{
     client::Client,
-    domain::{Session, SessionId, SessionQuery},
+    domain::{SessionId, SessionQuery},
 };
 
 #[derive(clap::Subcommand)]
@@ -35,23 +36,7 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
     match command {
         Command::List { project, user, cursor } => {
             let page = client.sessions(&SessionQuery { project, user, cursor, limit: None }).await?;
-            let row = |session: &Session| {
-                [
-                    (Tone::Accent, session.id.to_string()),
-                    (Tone::Plain, if session.closed_at.is_some() { "closed" } else { "open" }.to_owned()),
-                    (Tone::Faint, super::view::ago(session.created_at)),
-                    (Tone::Plain, session.project.clone()),
-                    (Tone::Plain, session.agent.clone()),
-                ]
-            };
-            screen.show(
-                &page,
-                &Text::table(
-                    ["ID", "STATUS", "STARTED", "PROJECT", "AGENT"],
-                    page.items.iter().map(row).collect(),
-                    screen.width(),
-                ),
-            );
+            screen.show(&page, &view::session::list(&page, screen.width()));
         }
         Command::Export { id } => {
             String::from_utf8_lossy(&client.export_session(id).await?).lines().for_each(Screen::json_line)

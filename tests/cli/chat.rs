@@ -28,3 +28,23 @@ async fn a_chat_on_a_terminal_asks_for_an_approval_and_can_be_continued_and_expo
     user.run(&["session", "close", id(&session)]).await.exit(0);
     assert_eq!(user.run(&["chat", "-c", "More"]).await.error(), "you have no open session to continue");
 }
+
+#[tokio::test]
+async fn an_open_session_behind_a_page_of_closed_ones_is_listed_and_continued() {
+    let world = World::scripted(vec![Answer::text("Hello.")]).await;
+    let daemon = world.daemon().await;
+    let (api, user) = (&daemon.api, User::of(&daemon));
+    assert_eq!(user.run(&["session", "list"]).await.exit(0), "No sessions.\n");
+    let open = api.post("/v1/sessions", json!({})).await.ok();
+    while api.get("/v1/sessions").await.ok()["next_cursor"].is_null() {
+        let later = api.post("/v1/sessions", json!({})).await.ok();
+        api.post(&format!("/v1/sessions/{}/close", id(&later)), json!({})).await.ok();
+    }
+
+    let first = user.run(&["session", "list"]).await;
+    let (_, cursor) = first.exit(0).trim_end().split_once("For older ones, add --cursor ").unwrap();
+    assert!(user.run(&["session", "list", "--cursor", cursor]).await.exit(0).contains(id(&open)));
+    let chat = user.run(&["chat", "--continue", "Hi"]).await;
+    assert_eq!(chat.exit(0).trim(), "● Hello.");
+    assert!(chat.stderr.contains(id(&open)), "{chat:?}");
+}

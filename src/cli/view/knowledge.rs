@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::ago;
+use super::{ago, older};
 use crate::{
     cli::text::{Cell, Text, Tone::*},
     domain::{Decision, EvidenceDetails, Fact, Page, TaskId, short, text::headline},
@@ -14,9 +14,7 @@ fn list<T>(page: &Page<T>, head: [&str; 2], width: Option<usize>, row: impl Fn(&
     }
     let mut text =
         Text::table(["ID", head[0], "TASK", "WHEN", head[1]], page.items.iter().map(row).collect(), width);
-    if let Some(cursor) = &page.next_cursor {
-        text.line(Faint, format_args!("For older ones, add --cursor {cursor}"));
-    }
+    text.append(older(page));
     text
 }
 

@@ -8,6 +8,7 @@ pub(super) mod log;
 pub(super) mod notifier;
 pub(super) mod progress;
 pub(super) mod review;
+pub(super) mod session;
 pub(super) mod skill;
 pub(super) mod task;
 pub(super) mod token;
@@ -16,15 +17,21 @@ pub(super) mod wait;
 use chrono::{DateTime, Utc};
 
 use super::text::{Text, Tone};
-use crate::domain::text::counted;
+use crate::domain::{Page, text::counted};
 
-pub(super) fn ago(at: DateTime<Utc>) -> String {
+fn ago(at: DateTime<Utc>) -> String {
     match (Utc::now() - at).num_seconds().max(0) {
         seconds @ ..60 => format!("{seconds}s ago"),
         seconds @ ..3600 => format!("{}m ago", seconds / 60),
         seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
         seconds => format!("{}d ago", seconds / 86_400),
     }
+}
+
+/// The last line of a list that has another page.
+fn older<T>(page: &Page<T>) -> Text {
+    let hint = |cursor: &str| Text::of(Tone::Faint, format_args!("For older ones, add --cursor {cursor}"));
+    page.next_cursor.as_deref().map(hint).unwrap_or_default()
 }
 
 /// Commands to type next, each with what it is for.

@@ -1,6 +1,6 @@
 //! Stored skills.
 
-use super::{ago, commands};
+use super::{ago, commands, older};
 use crate::{
     cli::text::{Text, Tone::*},
     domain::{Page, SKILL_FILE, Skill, SkillDetails, SkillStatus, short, text::headline},
@@ -22,9 +22,7 @@ pub(in crate::cli) fn list(page: &Page<Skill>, width: Option<usize>) -> Text {
     };
     let head = ["ID", "STATUS", "PROJECT", "WHEN", "NAME", "DESCRIPTION"];
     let mut text = Text::table(head, page.items.iter().map(row).collect(), width);
-    if let Some(cursor) = &page.next_cursor {
-        text.line(Faint, format_args!("For older ones, add --cursor {cursor}"));
-    }
+    text.append(older(page));
     text
 }
 

@@ -1,11 +1,11 @@
 //! Tasks: the list, one in detail, and what to do next about one.
 
-use super::{ago, commands, review};
-use crate::domain::Delivery;
+use super::{ago, commands, older, review};
 use crate::{
     cli::text::{Text, Tone, Tone::*},
     domain::{
-        DEFAULT_AGENT, DEFAULT_PROJECT, ExecutionId, Page, ReasonCode, Task, TaskId, TaskStatus, short,
+        DEFAULT_AGENT, DEFAULT_PROJECT, Delivery, ExecutionId, Page, ReasonCode, Task, TaskId, TaskStatus,
+        short,
     },
 };
 
@@ -37,9 +37,7 @@ pub(in crate::cli) fn list(page: &Page<Task>, width: Option<usize>) -> Text {
         page.items.iter().map(row).collect(),
         width,
     );
-    if let Some(cursor) = &page.next_cursor {
-        text.line(Faint, format_args!("For older tasks, add --cursor {cursor}"));
-    }
+    text.append(older(page));
     text
 }
 
