@@ -53,9 +53,7 @@ pub(super) async fn run(
         None if !screen.can_ask() => Some(input::read(Path::new("-")).await?),
         message => message,
     };
-    if !client.address().is_given() {
-        local_daemon::ensure(serve, client, screen).await?;
-    }
+    local_daemon::ensure(serve, client, screen).await?;
     let session = open(arguments, client).await?;
     let mut progress = Progress::of_session(session.model.as_deref(), screen.width());
     let talk = async {

@@ -70,10 +70,10 @@ fn unusable(dir: &DataDir) -> impl FnOnce(io::Error) -> CliError {
     CliError::io(format!("cannot use the data folder {}", dir.0.display()))
 }
 
-/// Starts a daemon unless one answers, and says whether it did.
+/// Starts a daemon unless one answers or LONGHAUL_URL names one, and says whether it did.
 pub(super) async fn ensure(serve: &[OsString], client: &Client, screen: &Screen) -> Result<bool> {
     let dir = &client.address().dir;
-    if answers(client).await? {
+    if client.address().is_given() || answers(client).await? {
         return Ok(false);
     }
     screen.busy("Starting a daemon");

@@ -1,6 +1,5 @@
 //! `longhaul run`: files a task and follows it.
 
-use super::input;
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
@@ -9,7 +8,7 @@ use std::{
 use super::{
     CliError, Exit, Result, Screen,
     checkout::Checkout,
-    follow, local_daemon,
+    follow, input, local_daemon,
     text::{Text, Tone},
     view,
 };
@@ -93,9 +92,7 @@ pub(super) async fn run(
         ..NewTask::default()
     };
     new.validate()?;
-    if !client.address().is_given() {
-        local_daemon::ensure(serve, client, screen).await?;
-    }
+    local_daemon::ensure(serve, client, screen).await?;
     new.depends_on = Some(client.task_ids(&arguments.after).await?);
     let Filed { task, warnings } = client.create_task(&new).await?;
     warnings.iter().for_each(|warning| warn(warning, screen));

@@ -1,8 +1,9 @@
 //! Finds the one record whose id starts with what a person typed.
 
+use uuid::Uuid;
+
 use super::{Client, ClientError, Result};
-use crate::domain::TaskId;
-use crate::domain::{Submission, SubmissionQuery, Task, TaskQuery, Token, Wait, WaitQuery, ids_from};
+use crate::domain::{Submission, SubmissionQuery, Task, TaskId, TaskQuery, Token, Wait, WaitQuery, ids_from};
 
 /// Enough to show that a prefix is ambiguous.
 pub(super) const LIMIT: Option<u16> = Some(2);
@@ -33,10 +34,7 @@ impl Client {
     }
 
     pub(crate) async fn find_token(&self, prefix: &str) -> Result<Token> {
-        let ids = ids_from(digits("token", prefix)?.as_deref()).ok();
-        let mut tokens = self.tokens().await?;
-        tokens.retain(|token| ids.as_ref().is_some_and(|ids| ids.contains(&token.id.0)));
-        only("token", prefix, tokens, |token| token.id.to_string())
+        among("token", prefix, self.tokens().await?, |token| token.id.0)
     }
 
     pub(crate) async fn find_reviewable(&self, typed: &str) -> Result<Reviewable> {
@@ -61,6 +59,18 @@ pub(super) fn digits(noun: &'static str, prefix: &str) -> Result<Option<String>>
         return Ok(Some(prefix.to_owned()));
     }
     Err(ClientError::UnknownId { noun, prefix: prefix.to_owned() })
+}
+
+/// For a list whose route takes no prefix.
+pub(super) fn among<T>(
+    noun: &'static str,
+    prefix: &str,
+    mut all: Vec<T>,
+    id: impl Fn(&T) -> Uuid,
+) -> Result<T> {
+    let ids = ids_from(digits(noun, prefix)?.as_deref()).ok();
+    all.retain(|one| ids.as_ref().is_some_and(|ids| ids.contains(&id(one))));
+    only(noun, prefix, all, |one| id(one).to_string())
 }
 
 pub(super) fn only<T>(

@@ -2,10 +2,7 @@
 
 use reqwest::Method;
 
-use super::{
-    Client, Result,
-    lookup::{digits, only},
-};
+use super::{Client, Result, lookup::among};
 use crate::domain::{AddedNotifier, NewNotifier, Notifier, NotifierId};
 
 impl Client {
@@ -18,10 +15,7 @@ impl Client {
     }
 
     pub(crate) async fn find_notifier(&self, prefix: &str) -> Result<NotifierId> {
-        let start = digits("notifier", prefix)?.unwrap_or_default().replace('-', "").to_lowercase();
-        let mut found = self.notifiers().await?;
-        found.retain(|notifier| notifier.id.0.simple().to_string().starts_with(&start));
-        Ok(only("notifier", prefix, found, |notifier| notifier.id.to_string())?.id)
+        Ok(among("notifier", prefix, self.notifiers().await?, |notifier| notifier.id.0)?.id)
     }
 
     pub(crate) async fn remove_notifier(&self, id: NotifierId) -> Result<()> {

@@ -141,7 +141,9 @@ impl Roster {
         let agent = self.settings(name)?;
         let (runtime, scribe) = match agent.runtime {
             RuntimeKind::Builtin => self.built_in(name, agent, chosen)?,
-            RuntimeKind::External => return super::doors::external_agent(chosen),
+            RuntimeKind::External => {
+                return outside::refuse_model(chosen).map(|()| super::doors::external_agent());
+            }
             RuntimeKind::Acp | RuntimeKind::Http => {
                 outside::refuse_model(chosen)?;
                 (outside::runtime(name, agent)?, None)

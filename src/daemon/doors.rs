@@ -36,18 +36,15 @@ pub(super) fn router(api: Api, agents: Vec<String>) -> Router {
 }
 
 /// Its own `sandbox` setting is for the checks; nothing else of it runs here.
-pub(super) fn external_agent(model: Option<&str>) -> Result<Arc<AgentSetup>, Refusal> {
-    if model.is_some() {
-        return Err(Refusal::invalid("model", "an external agent chooses its own model"));
-    }
-    Ok(Arc::new(AgentSetup {
+pub(super) fn external_agent() -> Arc<AgentSetup> {
+    Arc::new(AgentSetup {
         runtime: Arc::new(External),
         is_external: true,
         scribe: None,
         sandbox: SandboxSettings { kind: SandboxKind::Store, ..SandboxSettings::default() },
         tools: Default::default(),
         allowance: Default::default(),
-    }))
+    })
 }
 
 /// It shares the objects that this host's workers have, if there are any.

@@ -74,10 +74,7 @@ struct Daemon<'a> {
 impl Daemon<'_> {
     /// Starts it, if it is this user's and does not answer.
     async fn ensure(&self) -> Result<()> {
-        if !self.client.address().is_given() {
-            local_daemon::ensure(self.serve, self.client, self.screen).await?;
-        }
-        Ok(())
+        local_daemon::ensure(self.serve, self.client, self.screen).await.map(drop)
     }
 }
 
