@@ -16,7 +16,11 @@ use crate::{
 
 /// A durable task runtime for AI agents: a task goes in, a checked and reviewed branch comes out.
 #[derive(Parser)]
-#[command(name = "longhaul", version, after_help = "Wherever an id is wanted, its first digits will do.")]
+#[command(
+    name = "longhaul",
+    version,
+    after_help = "Wherever an id is wanted, its first digits will do, except for executions, sessions and claims."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

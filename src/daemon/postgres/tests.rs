@@ -119,10 +119,7 @@ async fn a_cluster_is_private_and_durable_and_has_one_daemon() {
 
     postgres.stop().await;
     assert!(!dir.join("data/postmaster.pid").exists());
-    let started = std::time::Instant::now();
-    let postgres = Embedded::start(&dir).await.unwrap();
-    println!("warm start: {:?}", started.elapsed());
-    postgres.stop().await;
+    assert_starts_with_its_data(&dir).await;
     fs::remove_file(dir.join("password")).unwrap();
     assert_starts_with_its_data(&dir).await;
 }
