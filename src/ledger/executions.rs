@@ -264,8 +264,10 @@ impl Tx<'_> {
                 self.close_calls(execution.session_id, reason).await?;
             }
             if execution.scope == Scope::Task && execution.serves.is_none() {
+                // The files are not this execution's to give up if one ahead of it has made them a task's.
                 sqlx::query!(
-                    "update sessions set workspace_id = $2 where id = $1",
+                    "update sessions set workspace_id = $2
+                     where id = $1 and not exists (select from tasks where session_id = $1 and status not in ('DONE', 'CANCELLED'))",
                     execution.session_id.0,
                     WorkspaceId::generate().0
                 )

@@ -368,6 +368,27 @@ async fn a_claim_stays_with_its_task_when_tasks_change_sessions() {
 }
 
 #[tokio::test]
+async fn a_task_keeps_its_files_when_a_message_that_was_queued_before_it_ends() {
+    let fixture = Fixture::new(4).await;
+    let (ledger, admin, worker) = (&fixture.ledger, &fixture.admin, fixture.worker().await);
+    let new = NewExecution { input: "Go".to_owned(), ..NewExecution::default() };
+    let session = ledger.create_execution(admin, &new, Scope::Task).await.unwrap().session_id;
+    let queued = NewExecution { session_id: Some(session), ..new };
+    ledger.create_execution(admin, &queued, Scope::Task).await.unwrap();
+    let first = fixture.claim(&worker).await.remove(0);
+    let own = [Subtask { goal: "Go".to_owned(), ..Subtask::default() }];
+    let task = ledger.delegate(&first, InvocationId::generate(), &own, false).await.unwrap()[0];
+    let failure = Release::Failed(ReasonCode::ModelRefused.because("No."));
+    ledger.release(&worker, &first, &failure).await.unwrap();
+
+    ledger.release(&worker, &fixture.claim(&worker).await.remove(0), &done()).await.unwrap();
+
+    ledger.command_task(admin, task, rules::TaskCommand::Retry).await.unwrap();
+    let retry = fixture.claim(&worker).await.remove(0);
+    assert_eq!((retry.task, retry.workspace), (Some(task), first.workspace));
+}
+
+#[tokio::test]
 async fn other_daemons_are_asked_only_for_the_sessions_that_still_have_a_reader() {
     let (hints, read) = (Hints::default(), SessionId::generate());
     let _reader = hints.listen_to_session(read);
