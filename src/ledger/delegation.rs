@@ -325,6 +325,10 @@ impl Tx<'_> {
                 ..TaskRow::default_with(&contract)
             };
             children.push(self.insert_task(row).await?);
+            if parent.parent_id.is_some() {
+                // A task further up may be paused or resumed at this moment, with news that would miss the child.
+                self.nudge(*id, false).await?;
+            }
         }
         Ok(children)
     }

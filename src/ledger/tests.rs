@@ -389,6 +389,41 @@ async fn a_task_keeps_its_files_when_a_message_that_was_queued_before_it_ends() 
 }
 
 #[tokio::test]
+async fn a_resume_frees_a_grandchild_that_is_filed_at_that_very_moment() {
+    let fixture = Fixture::new(4).await;
+    let (ledger, admin, worker) = (&fixture.ledger, &fixture.admin, fixture.worker().await);
+    let new = NewTask { goal: "Go".to_owned(), ..NewTask::default() };
+    let root = ledger.create_task(admin, &new).await.unwrap().id;
+    let part = [Subtask { goal: "Part".to_owned(), ..Subtask::default() }];
+    let lease = fixture.claim(&worker).await.remove(0);
+    ledger.delegate(&lease, InvocationId::generate(), &part, false).await.unwrap();
+    let middle = fixture.claim(&worker).await.remove(0);
+    ledger.command_task(admin, root, rules::TaskCommand::Pause).await.unwrap();
+    while ledger.follow_nudge().await.unwrap() {}
+    let mut referee = fixture.database.connect().await;
+    // The split then stops just short of its commit, having seen the pause.
+    let hold = "create function hold() returns trigger language plpgsql
+                    as 'begin perform pg_advisory_xact_lock(1); return new; end';
+                create trigger hold before insert on unnumbered_events for each row
+                    when (new.happened::text like '%task_created%') execute function hold();
+                select pg_advisory_lock(1)";
+    run(&mut referee, hold).await;
+
+    let split = ledger.delegate(&middle, InvocationId::generate(), &part, false);
+    let resume = async {
+        fixture.until_blocked(1).await;
+        ledger.command_task(admin, root, rules::TaskCommand::Resume).await.unwrap();
+        ledger.follow_nudge().await.unwrap();
+        run(&mut referee, "select pg_advisory_unlock(1)").await;
+    };
+    let (filed, ()) = tokio::join!(split, resume);
+    while ledger.follow_nudge().await.unwrap() {}
+
+    let grandchild = ledger.task(&admin.actor, filed.unwrap()[0]).await.unwrap();
+    assert_eq!((grandchild.status, grandchild.reason), (TaskStatus::Active, None));
+}
+
+#[tokio::test]
 async fn other_daemons_are_asked_only_for_the_sessions_that_still_have_a_reader() {
     let (hints, read) = (Hints::default(), SessionId::generate());
     let _reader = hints.listen_to_session(read);
