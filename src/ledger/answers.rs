@@ -29,7 +29,7 @@ impl Ledger {
             let (mut task, execution) = tx.lock_with_task(found.execution_id).await?;
             match tx.open_waits(execution.id).await?.into_iter().find(|wait| wait.id == id) {
                 Some(wait) => {
-                    tx.act_on(actor, task.as_ref(), &execution, &wait.request, &answer).await?;
+                    tx.act_on(actor, &execution, &wait.request, &answer).await?;
                     tx.answer(task.as_mut(), &execution, &wait, answer).await?;
                 }
                 None => {
@@ -97,21 +97,21 @@ impl Tx<'_> {
     async fn act_on(
         &mut self,
         actor: &Actor,
-        task: Option<&LockedTask>,
         execution: &LockedExecution,
         request: &WaitRequest,
         answer: &Answer,
     ) -> Result<()> {
         match (request, answer) {
             (WaitRequest::Reconciliation(call), Answer::Reconciliation { outcome, .. }) => {
-                match task {
-                    Some(task) => task.contract.entitle(actor, Duty::Reconcile)?,
-                    None => self
-                        .project_contract(execution.project_id)
-                        .await?
-                        .unwrap_or_default()
-                        .entitle(actor, Duty::Reconcile)?,
-                }
+                let contract = match execution.serves {
+                    Some(task) => {
+                        sqlx::query_scalar!("select contract from tasks where id = $1", task.0)
+                            .fetch_one(&mut *self.db)
+                            .await?
+                    }
+                    None => self.project_contract(execution.project_id).await?.unwrap_or_default(),
+                };
+                contract.entitle(actor, Duty::Reconcile)?;
                 let status = match outcome {
                     Reconciled::Retry if execution.status.is_finished() => {
                         return Err(Refusal::wrong_state(

@@ -424,6 +424,37 @@ async fn a_resume_frees_a_grandchild_that_is_filed_at_that_very_moment() {
 }
 
 #[tokio::test]
+async fn a_subagents_call_is_reconciled_under_the_contract_of_its_task() {
+    let fixture = Fixture::new(4).await;
+    let (ledger, admin, worker) = (&fixture.ledger, &fixture.admin, fixture.worker().await);
+    let contract = Contract { reconcilers: vec!["ops".to_owned()], ..Contract::default() };
+    let strict = ProjectSettings { contract: Some(contract), ..ProjectSettings::default() };
+    ledger.set_project(&admin.actor, DEFAULT_PROJECT, &strict).await.unwrap();
+    ledger.create_task(admin, &NewTask { goal: "Go".to_owned(), ..NewTask::default() }).await.unwrap();
+    let new = NewSubagent {
+        id: ExecutionId::generate(),
+        role: SubagentRole::default(),
+        input: "Help".to_owned(),
+        model: None,
+        options: SessionOptions::default(),
+        files: SubagentFiles::Isolated,
+        is_background: true,
+        most: 1,
+    };
+    ledger.spawn(&fixture.claim(&worker).await.remove(0), &new).await.unwrap();
+    let (subagent, wait) = (fixture.claim(&worker).await.remove(0), WaitId::generate());
+    let request = WaitRequest::Reconciliation(CallQuestion::default());
+    let opened = Entry::WaitOpened { call: InvocationId::generate(), wait, request };
+    ledger.append(&subagent, &append(&subagent, 1, opened)).await.unwrap();
+
+    ledger.set_project(&admin.actor, DEFAULT_PROJECT, &ProjectSettings::default()).await.unwrap();
+
+    let answer = NewAnswer { outcome: Some(Reconciled::Succeeded), ..NewAnswer::default() };
+    let refused = ledger.answer_wait(admin, wait, &answer).await.unwrap_err();
+    assert_eq!(refused.to_string(), "The contract lets only these reconcile: ops.");
+}
+
+#[tokio::test]
 async fn other_daemons_are_asked_only_for_the_sessions_that_still_have_a_reader() {
     let (hints, read) = (Hints::default(), SessionId::generate());
     let _reader = hints.listen_to_session(read);
