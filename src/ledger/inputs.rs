@@ -59,9 +59,11 @@ impl Ledger {
             // The agent would answer from that user's memory and files.
             actor.user(Some(&session.user_name))?;
         }
-        let asking = match named.as_ref().or(of_task.as_ref()) {
-            Some(session) => tx.execution_with_question(session.id).await?,
-            None => None,
+        let asking = match (&named, &of_task) {
+            // The input is for the task, so it answers no question of the session that the task is to move to.
+            (Some(named), Some(own)) if named.id != own.id => None,
+            (Some(session), _) | (None, Some(session)) => tx.execution_with_question(session.id).await?,
+            (None, None) => None,
         };
         let id = asking.unwrap_or_else(ExecutionId::generate);
         if let Some(earlier) = tx.seen_before(caller, project, id.0).await? {

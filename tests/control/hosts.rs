@@ -82,6 +82,20 @@ async fn a_task_that_runs_by_itself_cannot_be_taken_up() {
 }
 
 #[tokio::test]
+async fn a_session_with_an_open_question_takes_up_no_task_and_the_question_stays_open() {
+    let world = cast(vec![("Chat", vec![wait_for(json!({"question": "Well?"}))])]).await;
+    let daemon = world.daemon().await;
+    let api = &daemon.api;
+    let chat = api.execution_reaches(&api.say("Chat", None).await, "WAITING").await;
+    let task = api.plan("Go").await;
+
+    let reply = take_up(api, &task, json!({"input": "Begin", "session_id": chat["session_id"]})).await;
+
+    assert_eq!(reply.problem(), (409, "session_busy"));
+    assert_eq!(columns(&api.items("/v1/waits").await.into(), &["kind", "status"]), ["USER_INPUT OPEN"]);
+}
+
+#[tokio::test]
 async fn work_runs_so_many_executions_to_their_rest_and_exits() {
     let world = cast(vec![
         ("First", vec![write("a.txt", "a"), look()]),
