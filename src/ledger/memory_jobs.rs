@@ -149,22 +149,28 @@ impl Tx<'_> {
     async fn charge(&mut self, execution: ExecutionId, origin: &Origin, usage: TokenUsage) -> Result<()> {
         let model = storable(&format!("{}:{}", origin.provider, origin.model)).into_owned();
         let count = |count: u64| count.min(1 << 50).cast_signed();
-        sqlx::query!(
+        let (input, output) = (count(usage.input), count(usage.output));
+        let nano_usd = count(usage.nano_usd.unwrap_or_default());
+        let charged = sqlx::query!(
             "with charged as (
-                 update executions set input_tokens = input_tokens + $2, output_tokens = output_tokens + $3, nano_usd = nano_usd + $4, unpriced = unpriced or $5
+                 update executions
+                 set input_tokens = input_tokens + $2, output_tokens = output_tokens + $3, nano_usd = nano_usd + $4,
+                     unpriced = unpriced or $5, cached_tokens = cached_tokens + $7, estimated = estimated or $8
                  where id = $1 returning project_id)
              insert into daily_spend as d (project_id, day, model, shard, steps, tokens, nano_usd, unpriced, active_ms)
              select project_id, (now() at time zone 'UTC')::date, $6, pg_backend_pid() % 64, 0, $2 + $3, $4, $5, 0 from charged
              on conflict (project_id, day, model, shard) do update set tokens = d.tokens + $2 + $3, nano_usd = d.nano_usd + $4, unpriced = d.unpriced or $5",
-            execution.0, count(usage.input), count(usage.output), count(usage.nano_usd.unwrap_or_default()), usage.nano_usd.is_none(),
+            execution.0,
+            input,
+            output,
+            nano_usd,
+            usage.nano_usd.is_none(),
             model,
-        ).execute(&mut *self.db).await?;
-        super::telemetry::count_spend(
-            &model,
-            count(usage.input),
-            count(usage.output),
-            count(usage.nano_usd.unwrap_or_default()),
+            count(usage.cached),
+            usage.estimated,
         );
+        charged.execute(&mut *self.db).await?;
+        super::telemetry::count_spend(&model, input, output, nano_usd);
         Ok(())
     }
 }

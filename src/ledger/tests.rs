@@ -455,6 +455,31 @@ async fn a_subagents_call_is_reconciled_under_the_contract_of_its_task() {
 }
 
 #[tokio::test]
+async fn a_memory_job_is_charged_to_its_execution_in_full() {
+    let fixture = Fixture::new(4).await;
+    let (ledger, worker, execution) = (&fixture.ledger, fixture.worker().await, fixture.start().await);
+    let ending = Release::Done { output: String::new(), work: None, extract_after: Some(Duration::ZERO) };
+    ledger.release(&worker, &fixture.claim(&worker).await.remove(0), &ending).await.unwrap();
+    let job = ledger.claim_memory_job(&worker).await.unwrap().unwrap();
+    let origin = Origin { provider: "openai".to_owned(), model: "fake".to_owned() };
+    let usage = TokenUsage { input: 100, output: 10, cached: 80, nano_usd: None, estimated: true };
+    let work = MemoryWork::Extracted { notes: Vec::new(), through: 1, has_more: false };
+
+    ledger.finish_memory_job(&job, &work, Some(&(origin, usage)), Duration::ZERO).await.unwrap();
+
+    assert_eq!(
+        ledger.execution(&fixture.admin.actor, execution.id).await.unwrap().usage,
+        Usage {
+            input_tokens: 100,
+            output_tokens: 10,
+            cached_tokens: 80,
+            estimated: true,
+            ..Usage::default()
+        }
+    );
+}
+
+#[tokio::test]
 async fn other_daemons_are_asked_only_for_the_sessions_that_still_have_a_reader() {
     let (hints, read) = (Hints::default(), SessionId::generate());
     let _reader = hints.listen_to_session(read);
