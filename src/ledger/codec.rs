@@ -61,6 +61,13 @@ pub(super) fn encode_entry(entry: &Entry) -> Vec<u8> {
     to_json(entry).into_bytes()
 }
 
+/// For an entry that ends with an empty text: how every entry begins that has another text there.
+pub(super) fn beginning_of(empty: &Entry) -> Vec<u8> {
+    let mut body = encode_entry(empty);
+    body.truncate(body.len() - r#""}}"#.len());
+    body
+}
+
 pub(super) fn decode_entry(format: i16, body: &[u8]) -> Result<Entry> {
     if format != Entry::FORMAT {
         return Err(LedgerError::Broken(format!(

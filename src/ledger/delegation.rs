@@ -2,7 +2,6 @@
 //!
 //! Each verb is fenced by the agent's lease, and keyed by the call that asks for it.
 
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::domain::{
     Actor, Contract, Entry, Happened, InputSource, InvocationId, MAX_TREE_DEPTH, MAX_TREE_TASKS, Refusal,
-    Role, SessionOptions, Subtask, TaskId, TaskStatus, TaskUpdate,
+    Role, SessionOptions, Subtask, TaskId, TaskStatus, TaskUpdate, id_of,
     rules::{TaskCommand, task_move},
 };
 
@@ -33,8 +32,7 @@ impl Lease {
 
 /// The same for a repeat of the call.
 fn task_id(call: InvocationId, index: usize) -> TaskId {
-    let digest = Sha256::digest(format!("{call} {index}"));
-    TaskId(uuid::Builder::from_random_bytes(std::array::from_fn(|at| digest[at])).into_uuid())
+    TaskId(id_of(format!("{call} {index}")))
 }
 
 fn no_task() -> Refusal {

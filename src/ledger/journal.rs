@@ -6,7 +6,7 @@ use sqlx::PgExecutor;
 
 use super::{
     Lease, Ledger, Result,
-    codec::{decode_entry, encode_entry},
+    codec::{beginning_of, decode_entry, encode_entry},
     tx::Tx,
 };
 use crate::domain::{Conversation, Entry, ExecutionId, InvocationId, JournalLine, SessionId};
@@ -118,12 +118,11 @@ impl Ledger {
 
     /// The whole of a result that was shown only in part.
     pub(crate) async fn whole_result(&self, lease: &Lease, call: InvocationId) -> Result<Option<Arc<str>>> {
-        // Every result of this call begins as an empty one does.
-        let empty = encode_entry(&Entry::call_ended(call, String::new(), false, None));
+        let beginning = beginning_of(&Entry::call_ended(call, String::new(), false, None));
         let row = sqlx::query!(
             "select format, body from journal where session_id = $1 and substring(body for length($2::bytea)) = $2 order by seq desc limit 1",
             lease.session.0,
-            &empty[..empty.len() - r#""}}"#.len()],
+            beginning.as_slice(),
         );
         let entry = row
             .fetch_optional(&self.pool)

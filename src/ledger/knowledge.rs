@@ -1,10 +1,10 @@
-//! Reads across facts, decisions, evidence and guidance, for an agent's context .
+//! Reads across facts, decisions, evidence and guidance, for an agent's context.
 
 use std::sync::Arc;
 
 use super::{
     Holder, Ledger, Result,
-    codec::{decode_entry, encode_entry},
+    codec::{beginning_of, decode_entry},
 };
 use crate::domain::{Entry, InputSource};
 
@@ -36,13 +36,12 @@ impl Ledger {
 
     /// The guidance that the agent has heard, newest first.
     pub(crate) async fn guidance(&self, holder: &Holder) -> Result<Vec<Arc<str>>> {
-        // Every such entry begins as an empty one does, which spares reading the rest of the journal.
-        let empty = encode_entry(&Entry::input(InputSource::Guidance, ""));
+        let beginning = beginning_of(&Entry::input(InputSource::Guidance, ""));
         let rows = sqlx::query!(
             "select format, body from journal
              where session_id = $1 and substring(body for length($2::bytea)) = $2 order by seq desc",
             holder.session.0,
-            &empty[..empty.len() - r#""}}"#.len()],
+            beginning.as_slice(),
         );
         let mut texts = Vec::new();
         for row in rows.fetch_all(&self.pool).await? {

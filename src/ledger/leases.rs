@@ -61,12 +61,7 @@ pub(crate) enum Release {
 impl Ledger {
     /// Fails if the lease is no longer held.
     pub(crate) async fn confirm(&self, lease: &Lease) -> Result<()> {
-        let held = sqlx::query!(
-            "select from executions where id = $1 and fence = $2 and status = 'RUNNING'",
-            lease.execution.0,
-            lease.fence,
-        );
-        held.fetch_optional(&self.pool).await?.map(drop).ok_or(LedgerError::LeaseLost)
+        self.holder(lease).await.map(drop)
     }
 
     pub(crate) async fn release(&self, worker: &Worker, lease: &Lease, release: &Release) -> Result<()> {

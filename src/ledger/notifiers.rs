@@ -18,9 +18,7 @@ impl Ledger {
         actor.require(Power::Administer, "add a notifier")?;
         new.validate()?;
         let mut tx = self.begin_as(actor).await?;
-        let is_scoped = new.project.is_some() || actor.project.is_some();
-        let project =
-            if is_scoped { Some(tx.project(actor, new.project.as_deref()).await?.id) } else { None };
+        let project = tx.confinement(actor, new.project.as_deref()).await?;
         let fresh = NotifierId::generate().0;
         let id = tx.seen_before(caller, project.unwrap_or_default(), fresh).await?.unwrap_or(fresh);
         if id == fresh {

@@ -2,7 +2,7 @@
 
 use sqlx::types::Json;
 
-use super::{Lease, Ledger, Result, StoredPack, journal::entries_after, tx::Tx};
+use super::{Lease, Ledger, Result, StoredPack, codec::storable, journal::entries_after, tx::Tx};
 use crate::domain::{Claim, ClaimId, Commit, Entry, ExecutionId, InputSource, Reason, ReasonCode};
 
 pub(crate) struct HandedIn {
@@ -106,7 +106,7 @@ impl Ledger {
         sqlx::query!(
             "update claims set status = 'RETURNED', why_returned = $2, bundle = null where id = $1",
             claim.0,
-            why.replace('\0', ""),
+            &storable(why),
         )
         .execute(&mut *tx.db)
         .await?;

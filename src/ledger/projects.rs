@@ -22,6 +22,18 @@ impl Tx<'_> {
             .await?)
     }
 
+    /// The one project that a new token or notifier is limited to. An admin of one project can name no other.
+    pub(super) async fn confinement(
+        &mut self,
+        actor: &Actor,
+        name: Option<&str>,
+    ) -> Result<Option<ProjectId>> {
+        if name.is_none() && actor.project.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(self.project(actor, name).await?.id))
+    }
+
     /// The project that a request means, made if this is its first use.
     pub(super) async fn project(&mut self, actor: &Actor, name: Option<&str>) -> Result<ProjectRow> {
         if let Some(own) = actor.project {

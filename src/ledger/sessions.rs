@@ -1,12 +1,12 @@
 //! Sessions: which agent talks, for whom, and on which files.
 
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{Caller, Ledger, Result, retention::refuse_removed, tx::Tx};
 use crate::domain::{
     Actor, Commit, DEFAULT_AGENT, ExecutionId, NewSession, Page, Power, ProjectId, Refusal, Repo, Scope,
     Session, SessionId, SessionOptions, SessionQuery, SubagentRole, TaskId, Window, WorkspaceId, field,
+    id_of,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -37,8 +37,7 @@ impl SessionRow<'_> {
             }
         };
         let url = self.repo.map_or("", |repo| &repo.url);
-        let digest = Sha256::digest(format!("{}\n{owner}\n{url}", self.project));
-        WorkspaceId(uuid::Builder::from_random_bytes(std::array::from_fn(|at| digest[at])).into_uuid())
+        WorkspaceId(id_of(format!("{}\n{owner}\n{url}", self.project)))
     }
 }
 

@@ -16,10 +16,7 @@ impl Ledger {
         actor.require(Power::Administer, "issue a token")?;
         new.validate()?;
         let mut tx = self.begin_as(actor).await?;
-        // An admin of one project can issue tokens for that project only.
-        let is_scoped = new.project.is_some() || actor.project.is_some();
-        let project =
-            if is_scoped { Some(tx.project(actor, new.project.as_deref()).await?.id) } else { None };
+        let project = tx.confinement(actor, new.project.as_deref()).await?;
         let token = generate_secret();
         let details = sqlx::query_as!(
             Token,
