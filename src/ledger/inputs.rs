@@ -161,12 +161,12 @@ impl Ledger {
             return Ok(Some(Turn { execution, waits: Vec::new() }));
         }
         let open = sqlx::query_scalar!(
-        "with own as (select id from executions where session_id = $1 and ended_at is null)
-         select id from waits where status = 'OPEN' and needs_person
-           and execution_id = any(array(table own union all select id from executions where root_id = any(array(table own))))
-         order by created_at",
-        execution.session_id.0,
-    );
+            "with own as (select id from executions where session_id = $1 and ended_at is null)
+             select id from waits where status = 'OPEN' and needs_person
+               and execution_id = any(array(table own union all select id from executions where root_id = any(array(table own))))
+             order by created_at",
+            execution.session_id.0,
+        );
         let mut waits = Vec::new();
         for wait in open.fetch_all(&self.pool).await? {
             waits.push(self.wait(actor, wait).await?);
@@ -232,7 +232,13 @@ impl Tx<'_> {
     async fn reply_to_question(&mut self, asking: ExecutionId, text: &str) -> Result<()> {
         let (mut task, execution) = self.lock_with_task(asking).await?;
         if self.answer_question(task.as_mut(), &execution, text).await? {
-            sqlx::query!("update executions e set asked_at_seq = (select max(seq) from journal where session_id = e.session_id) where id = $1", asking.0).execute(&mut *self.db).await?;
+            sqlx::query!(
+                "update executions e set asked_at_seq = (select max(seq) from journal where session_id = e.session_id)
+                 where id = $1",
+                asking.0,
+            )
+            .execute(&mut *self.db)
+            .await?;
             return Ok(());
         }
         Err(super::LedgerError::Unavailable("the question was answered just now".to_owned()))

@@ -33,8 +33,13 @@ impl Tx<'_> {
              select project_id, user_name, $1, coalesce(m.merged_at, now()) + make_interval(secs => $4)
              from whose left join memories m using (project_id, user_name)
              on conflict (project_id, user_name, session_id) do update set is_renewed = true",
-            execution.0, id, &storable(text), merge_every.as_secs_f64(),
-        ).execute(&mut *self.db).await?;
+            execution.0,
+            id,
+            &storable(text),
+            merge_every.as_secs_f64(),
+        )
+        .execute(&mut *self.db)
+        .await?;
         self.hint(Topic::Jobs);
         Ok(())
     }
@@ -45,8 +50,12 @@ impl Tx<'_> {
             "insert into memory_jobs (project_id, user_name, session_id, execution_id, not_before)
              select project_id, user_name, id, $2, now() + make_interval(secs => $3) from sessions where id = $1
              on conflict (project_id, user_name, session_id) do update set is_renewed = true, execution_id = $2",
-            lease.session.0, lease.execution.0, after.as_secs_f64(),
-        ).execute(&mut *self.db).await?;
+            lease.session.0,
+            lease.execution.0,
+            after.as_secs_f64(),
+        )
+        .execute(&mut *self.db)
+        .await?;
         Ok(())
     }
 }

@@ -5,7 +5,8 @@
 //!
 //! idempotency key → project's graph → task → session → execution → wait, invocation, submission, job, fact, decision
 //!
-//! Only an agent's verbs lock two tasks, its own before its child's; `schedule` says how all else gets by with one.
+//! Two tasks are locked only as a parent and then its child: by an agent's verbs, and to note that the parent has
+//! been told of a stuck child. `schedule` says how all else gets by with one.
 //!
 //! A journal has one writer at a time. While an execution is leased that is the lease's holder, and
 //! everyone else leaves mail. Otherwise it is a verb that holds the session's lock.

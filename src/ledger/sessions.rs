@@ -136,7 +136,7 @@ impl Ledger {
     /// speaks for that user, and to those who judge.
     pub(crate) async fn admit_reader(&self, actor: &Actor, id: SessionId) -> Result<()> {
         let found = sqlx::query!(
-            r#"select project_id, user_name = $2 or exists (select from tasks where session_id = s.id) 
+            r#"select project_id, user_name = $2 or exists (select from tasks where session_id = s.id)
                    or exists (select from executions where session_id = s.id and is_open_to(id, $2)) as "is_open!"
                from sessions s where id = $1"#,
             id.0,

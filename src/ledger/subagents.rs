@@ -93,7 +93,12 @@ impl Ledger {
         };
         tx.add_execution(run, &[Entry::input(InputSource::Goal, new.input.as_str())]).await?;
         sqlx::query!(
-            "update executions set parent_id = $2, root_id = $3, is_background = $4, reply_to = $5 where id = $1", new.id.0, parent.id.0, from.root, new.is_background, parent.reply_to as _,
+            "update executions set parent_id = $2, root_id = $3, is_background = $4, reply_to = $5 where id = $1",
+            new.id.0,
+            parent.id.0,
+            from.root,
+            new.is_background,
+            parent.reply_to as _,
         )
         .execute(&mut *tx.db)
         .await?;
@@ -195,8 +200,13 @@ impl Tx<'_> {
             sqlx::query!(
                 "insert into merges (task_id, execution_id, source, origin, commit)
                  values ($1, case when $1::uuid is null then $2::uuid end, 'subagent', $3, $4) on conflict do nothing",
-                parent.task_id as _, parent.id.0, ended.role.name, commit.0,
-            ).execute(&mut *self.db).await?;
+                parent.task_id as _,
+                parent.id.0,
+                ended.role.name,
+                commit.0,
+            )
+            .execute(&mut *self.db)
+            .await?;
         }
         if ended.is_background {
             self.post_mail(parent.id, &prompt::subagent_news(&ended.role.name, child.id, succeeded, &output))
@@ -204,7 +214,10 @@ impl Tx<'_> {
         }
         // A parent that has nothing else left to do waits for whichever ends first.
         let waits = self.open_waits(parent.id).await?;
-        let awaited = waits.iter().find(|wait| matches!(wait.request, WaitRequest::Subagent { execution_id, .. } if execution_id == child.id || wait.call_id.is_none()));
+        let awaited = waits.iter().find(|wait| match wait.request {
+            WaitRequest::Subagent { execution_id, .. } => execution_id == child.id || wait.call_id.is_none(),
+            _ => false,
+        });
         match awaited {
             Some(wait) => self.answer(task, parent, wait, Answer::Subagent { succeeded, output }).await,
             None => Ok(()),

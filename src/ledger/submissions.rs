@@ -61,7 +61,7 @@ impl Tx<'_> {
             to_json(&work.diff.files),
             work.diff.patch,
             work.diff.truncated,
-&work.unresolved,
+            &work.unresolved,
         )
         .execute(&mut *self.db)
         .await?;

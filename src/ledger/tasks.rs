@@ -94,10 +94,10 @@ impl Tx<'_> {
             ReasonCode::NotStarted.because("It has not been started.") as _,
             self.actor_or_daemon(),
             row.forked_from as _,
-row.parent.map(|parent| parent.id.0),
-row.parent.map_or(row.id, |parent| parent.root_id).0,
-row.budget,
-row.is_started,
+            row.parent.map(|parent| parent.id.0),
+            row.parent.map_or(row.id, |parent| parent.root_id).0,
+            row.budget,
+            row.is_started,
         )
         .execute(&mut *self.db)
         .await?;

@@ -55,7 +55,9 @@ impl Ledger {
             query.task as _,
             query.status as _,
             after_at,
-            after_id, window.rows(), actor.limited_to(),
+            after_id,
+            window.rows(),
+            actor.limited_to(),
         );
         Ok(waits.fetch_all(&mut *self.filtered_read().await?).await?)
     }
@@ -109,7 +111,8 @@ impl Tx<'_> {
             id.0,
             execution.project_id.0,
             execution.id.0,
-            execution.serves as _, kind as _,
+            execution.serves as _,
+            kind as _,
             kind.needs_person(),
             call_id as _,
             request.invocation() as _,
