@@ -112,6 +112,10 @@ async fn follow(State(console): State<Console>, visit: Visit, Query(interest): Q
         Some(id) => Some(visit.ledger.execution(&visit.actor, id).await?.session_id),
         None => task.as_ref().filter(|_| interest.journal).map(|task| task.session_id),
     };
+    // A worker's token may read an execution whose session is closed to it.
+    if let Some(session) = journal {
+        visit.ledger.admit_reader(&visit.actor, session).await?;
+    }
     let listener = journal.map(|session| visit.ledger.hints().listen_to_session(session));
     let deltas = stream::unfold(listener, async |listener| {
         let mut listener = listener?;

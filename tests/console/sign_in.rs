@@ -66,3 +66,19 @@ async fn the_cookie_alone_changes_nothing_and_opens_no_other_door() {
     Api::send(visitor.request(Method::POST, &cancel)).await.ok();
     assert_eq!(api.task(&task).await["status"], "CANCELLED");
 }
+
+#[tokio::test]
+async fn whoever_may_not_read_a_session_cannot_follow_its_replies_either() {
+    let world = World::scripted(vec![Answer::text("Between us.")]).await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let execution = api.say("Hello", None).await;
+    let paths = [format!("/executions/{}", id(&execution)), format!("/live?execution={}", id(&execution))];
+
+    for (role, status) in [("reviewer", 200_u16), ("viewer", 403), ("worker", 403)] {
+        let visitor = api.with_role(role, None).await.visitor().await;
+        for path in &paths {
+            let answer = visitor.request(Method::GET, path).send().await.unwrap();
+            assert_eq!(answer.status().as_u16(), status, "{role} at {path}");
+        }
+    }
+}
