@@ -2,7 +2,7 @@
 
 use axum::{
     extract::FromRequestParts,
-    http::{StatusCode, header, request::Parts},
+    http::{HeaderMap, StatusCode, header, request::Parts},
 };
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
@@ -24,15 +24,17 @@ impl FromRequestParts<Api> for Auth {
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, ApiError> {
         let refuse = |detail| ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
-        let header =
-            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let (_, token) = bearer.ok_or_else(|| refuse("Send a token as `Authorization: Bearer TOKEN`."))?;
-        let token = SecretString::from(token.trim());
+        let token = bearer(&parts.headers).map(SecretString::from);
+        let token = token.ok_or_else(|| refuse("Send a token as `Authorization: Bearer TOKEN`."))?;
         let actor =
             api.identify(&token).await?.ok_or_else(|| refuse("The token is unknown or was revoked."))?;
         Ok(Self { actor, token })
     }
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 /// The token of `longhaul mcp` and `longhaul claim`, which cannot approve. It follows from the admin's, so all

@@ -11,17 +11,17 @@ use axum::{
     Router,
     body::{Body, HttpBody},
     extract::{Request, State},
-    http::{StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::{self, Next},
     response::Response,
 };
 use futures::StreamExt;
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::problem::ApiError;
+use super::{auth::bearer, problem::ApiError};
 
 const SMALL_BODY_BYTES: u64 = 64 << 10;
 /// Of all clients together. With the limit on a body's size, this bounds the memory that bodies take.
@@ -45,28 +45,64 @@ impl Default for Limits {
     }
 }
 
-/// A hash of a credential. It is short so that made-up ones cannot grow the tables without end.
-type Client = u16;
+/// A hash of a credential.
+type Client = u64;
 
 struct Turnstile {
     limits: Limits,
     hasher: RandomState,
     rates: DefaultKeyedRateLimiter<Client>,
     open: Mutex<HashMap<Client, Arc<Semaphore>>>,
+    sweeps: DefaultDirectRateLimiter,
     large_bodies: Semaphore,
 }
 
 impl Limits {
     pub(crate) fn guard(self, router: Router) -> Router {
-        let turnstile = Turnstile {
-            limits: self,
-            hasher: RandomState::new(),
-            rates: RateLimiter::keyed(Quota::per_minute(self.requests_per_minute)),
-            open: Mutex::default(),
-            large_bodies: Semaphore::new(MOST_LARGE_BODIES),
-        };
-        router.layer(middleware::from_fn_with_state(Arc::new(turnstile), admit))
+        router.layer(middleware::from_fn_with_state(Arc::new(Turnstile::new(self)), admit))
     }
+}
+
+impl Turnstile {
+    fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            hasher: RandomState::new(),
+            rates: RateLimiter::keyed(Quota::per_minute(limits.requests_per_minute)),
+            open: Mutex::default(),
+            sweeps: RateLimiter::direct(Quota::per_second(NonZeroU32::MIN)),
+            large_bodies: Semaphore::new(MOST_LARGE_BODIES),
+        }
+    }
+
+    /// Counts a request, which is open until its seat is dropped.
+    fn seat(&self, headers: &HeaderMap) -> Result<OwnedSemaphorePermit, ApiError> {
+        if self.sweeps.check().is_ok() {
+            self.sweep();
+        }
+        let Limits { requests_per_minute, open_requests } = self.limits;
+        let cookies = headers.get(header::COOKIE).map(HeaderValue::as_bytes);
+        let client = self.hasher.hash_one(bearer(headers).map(str::as_bytes).or(cookies));
+        self.rates.check_key(&client).map_err(|_| {
+            refuse("rate_limited", format!("A token may send {requests_per_minute} requests a minute."))
+        })?;
+        let empty = || Arc::new(Semaphore::new(open_requests.get().into()));
+        let seats = Arc::clone(self.open.lock().entry(client).or_insert_with(empty));
+        seats.try_acquire_owned().map_err(|_| {
+            let detail = format!("A token may have {open_requests} requests and streams open at once.");
+            refuse("too_many_open", detail)
+        })
+    }
+
+    /// Forgets idle clients, so that made-up credentials cannot grow the tables without end.
+    fn sweep(&self) {
+        self.rates.retain_recent();
+        self.open.lock().retain(|_, seats| Arc::strong_count(seats) > 1);
+    }
+}
+
+fn refuse(code: &'static str, detail: String) -> ApiError {
+    ApiError::new(StatusCode::TOO_MANY_REQUESTS, code, detail)
 }
 
 async fn admit(
@@ -77,23 +113,7 @@ async fn admit(
     if matches!(request.uri().path(), "/healthz" | "/readyz") {
         return Ok(next.run(request).await);
     }
-    let refuse = |code, detail: String| ApiError::new(StatusCode::TOO_MANY_REQUESTS, code, detail);
-    let Limits { requests_per_minute, open_requests } = turnstile.limits;
-    let credential = request.headers().get(header::AUTHORIZATION).or(request.headers().get(header::COOKIE));
-    let client = turnstile.hasher.hash_one(credential) as Client;
-    turnstile.rates.check_key(&client).map_err(|_| {
-        refuse("rate_limited", format!("A token may send {requests_per_minute} requests a minute."))
-    })?;
-    let seats = || Arc::new(Semaphore::new(open_requests.get().into()));
-    let seat =
-        turnstile.open.lock().entry(client).or_insert_with(seats).clone().try_acquire_owned().map_err(
-            |_| {
-                refuse(
-                    "too_many_open",
-                    format!("A token may have {open_requests} requests and streams open at once."),
-                )
-            },
-        )?;
+    let seat = turnstile.seat(request.headers())?;
     let is_large = request.body().size_hint().upper().is_none_or(|bytes| bytes > SMALL_BODY_BYTES);
     let _room = is_large.then(|| turnstile.large_bodies.try_acquire()).transpose().map_err(|_| {
         refuse("too_many_open", format!("The daemon takes {MOST_LARGE_BODIES} large requests at once."))
@@ -104,4 +124,37 @@ async fn admit(
             let _held = &seat;
         })),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sent(authorization: &str) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        headers.insert(header::AUTHORIZATION, HeaderValue::from_str(authorization).unwrap());
+        headers
+    }
+
+    #[test]
+    fn each_token_has_one_limit_of_its_own_however_its_header_is_written() {
+        let turnstile = Turnstile::new(Limits { requests_per_minute: NonZeroU32::MIN, ..Limits::default() });
+        let admitted = |scheme: &str| {
+            (0..5000).filter(|token| turnstile.seat(&sent(&format!("{scheme} {token}"))).is_ok()).count()
+        };
+
+        assert_eq!(["Bearer", "Bearer", "bearer "].map(admitted), [5000, 0, 0]);
+    }
+
+    #[test]
+    fn a_sweep_forgets_only_the_clients_that_have_nothing_open() {
+        let turnstile = Turnstile::new(Limits { open_requests: NonZeroU16::MIN, ..Limits::default() });
+        let _open = turnstile.seat(&sent("Bearer busy")).unwrap();
+        drop(turnstile.seat(&sent("Bearer idle")).unwrap());
+
+        turnstile.sweep();
+
+        assert_eq!(turnstile.open.lock().len(), 1);
+        assert!(turnstile.seat(&sent("Bearer busy")).is_err());
+    }
 }
