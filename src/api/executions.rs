@@ -1,7 +1,5 @@
 //! Routes for executions.
 
-use std::time::Duration;
-
 use axum::{Json, extract::State, http::StatusCode};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -9,14 +7,12 @@ use super::{
     Api,
     auth::Auth,
     extract::{Change, Idempotency, Nothing, Path, Query},
-    problem::{Answered, ApiError, Created, Problems},
+    patience::until_answered,
+    problem::{Answered, Created, Problems},
 };
-use crate::{
-    domain::{
-        DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power, Scope,
-        SessionOptions, SliceReport,
-    },
-    ledger::Topic,
+use crate::domain::{
+    DEFAULT_AGENT, Execution, ExecutionId, Invocation, NewExecution, Page, PageQuery, Power, Scope,
+    SessionOptions, SliceReport,
 };
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
@@ -75,15 +71,8 @@ async fn run_slice(
     Path(id): Path<ExecutionId>,
     Change(caller, _): Change<Nothing>,
 ) -> Answered<SliceReport> {
-    let mut news = api.ledger.hints().listen(Topic::Events);
     api.ledger.allow_slice(&caller, id).await?;
-    while !api.shutdown.is_cancelled() {
-        if let Some(report) = api.ledger.slice_report(&caller.actor, id).await? {
-            return Ok(Json(report));
-        }
-        news.wait(Duration::from_millis(500)).await;
-    }
-    Err(ApiError::unavailable("The daemon is stopping."))
+    Ok(Json(until_answered(&api, || api.ledger.slice_report(&caller.actor, id)).await?))
 }
 
 /// Cancels an execution that has no task.

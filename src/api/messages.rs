@@ -1,7 +1,5 @@
 //! Routes that give an agent a message and follow its answer. The work goes on if the caller goes away.
 
-use std::time::Duration;
-
 use axum::{
     Json,
     extract::State,
@@ -15,6 +13,7 @@ use super::{
     Api,
     auth::Auth,
     extract::{Change, Idempotency, Path},
+    patience::{POLL, until_answered},
     problem::{ApiError, Problems},
     session_reader::SessionReader,
     streams::{After, frame, respond},
@@ -24,10 +23,8 @@ use crate::{
         ChannelMessage, Execution, ExecutionId, NewExecution, NewMessage, Refusal, Scope, SessionId,
         SessionOptions, TranscriptEntry, Turn, field,
     },
-    ledger::{LedgerError, Live, Topic},
+    ledger::{Live, Topic},
 };
-
-const POLL: Duration = Duration::from_millis(500);
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -112,17 +109,12 @@ async fn follow(
     execution: &Execution,
     stream: Option<After>,
 ) -> Result<Response, ApiError> {
-    let (id, mut events) = (execution.id, api.ledger.hints().listen(Topic::Events));
+    let id = execution.id;
     let Some(After(after)) = stream else {
-        while !api.shutdown.is_cancelled() {
-            match api.ledger.turn(&actor, id).await {
-                Ok(Some(turn)) => return Ok(Json(turn).into_response()),
-                Ok(None) | Err(LedgerError::Unavailable(_)) => events.wait(POLL).await,
-                Err(error) => return Err(error.into()),
-            }
-        }
-        return Err(ApiError::unavailable("The daemon is stopping."));
+        let turn = until_answered(&api, || api.ledger.turn(&actor, id)).await?;
+        return Ok(Json(turn).into_response());
     };
+    let events = api.ledger.hints().listen(Topic::Events);
     let after = if after > 0 { after } else { api.ledger.position_before(id).await?.into() };
     let state = Some((
         SessionReader::new(&api.ledger, execution.session_id, after, execution.created_at),

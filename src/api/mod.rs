@@ -14,6 +14,7 @@ mod health;
 mod limits;
 mod messages;
 mod notifiers;
+mod patience;
 mod problem;
 mod projects;
 mod scrape;
@@ -28,13 +29,13 @@ mod tasks;
 mod tokens;
 mod waits;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, MatchedPath, Request, State},
+    extract::{DefaultBodyLimit, State},
     http::{StatusCode, header::CONTENT_TYPE},
-    middleware::{self, Next},
+    middleware,
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -45,16 +46,13 @@ use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 
-use self::problem::ApiError;
+use self::{patience::time_limit, problem::ApiError};
 use crate::{
     domain::{Channel, Commit, Refusal, Scope, SessionOptions, field::MAX_BODY_BYTES},
     ledger::{Ledger, LedgerError},
 };
 
 pub(crate) use self::{auth::client_token, doors::behind_token, limits::Limits};
-
-/// A request that takes this long is stuck on a database that has stopped answering.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The agents and models that the daemon's settings offer.
 pub(crate) trait Catalog: Send + Sync {
@@ -137,16 +135,6 @@ pub(crate) fn router(api: Api) -> Router {
         .layer(middleware::map_response_with_state(api.clone(), explain_outage))
         .layer(CatchPanicLayer::custom(|_| ApiError::internal().into_response()))
         .with_state(api)
-}
-
-async fn time_limit(request: Request, next: Next) -> Response {
-    // These routes answer when an agent has got somewhere.
-    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-    if route.is_some_and(|route| route.ends_with("/slices") || route.ends_with("/messages")) {
-        return next.run(request).await;
-    }
-    let answered = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await;
-    answered.unwrap_or_else(|_| ApiError::unavailable("The request took too long.").into_response())
 }
 
 /// A client that cannot connect learns only that. The server's supervisor knows why.

@@ -1,17 +1,16 @@
 //! Follows a session: its entries by position, its subagents' entries, and the reply that is being written.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use axum::response::sse::Event;
 use chrono::{DateTime, Utc};
 
-use super::streams::frame;
+use super::{patience::POLL, streams::frame};
 use crate::{
     domain::{SessionId, TranscriptEntry},
     ledger::{Ledger, Live, SessionListener},
 };
 
-const POLL: Duration = Duration::from_millis(500);
 const ENTRIES_PER_READ: i64 = 200;
 
 pub(super) struct SessionReader {
