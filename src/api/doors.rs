@@ -1,4 +1,4 @@
-//! The API's token check, for routes that are not its own.
+//! The API's token check and its limits, for routes that are not its own.
 
 use axum::{
     Router,
@@ -8,13 +8,15 @@ use axum::{
     response::Response,
 };
 
-use super::{Api, auth::Auth, extract::read_body, problem::ApiError};
+use super::{Api, auth::Auth, explain_outage, extract::read_body, patience::time_limit, problem::ApiError};
 use crate::{domain::field::MAX_BODY_BYTES, ledger::Caller};
 
 /// Lets only a known token through to `door`, whose requests get a [`Caller`] as an extension.
 pub(crate) fn behind_token(api: Api, door: Router) -> Router {
-    door.route_layer(middleware::from_fn_with_state(api, admit))
+    door.route_layer(middleware::from_fn_with_state(api.clone(), admit))
         .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .route_layer(middleware::from_fn(time_limit))
+        .route_layer(middleware::map_response_with_state(api, explain_outage))
 }
 
 async fn admit(Auth { actor, .. }: Auth, request: Request, next: Next) -> Result<Response, ApiError> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use utoipa::IntoParams;
 
-use super::{Api, auth::Auth, problem::ApiError};
+use super::{Api, auth::Auth, patience::in_time, problem::ApiError};
 use crate::{
     domain::{
         Refusal,
@@ -100,8 +100,10 @@ async fn read_change<T: Serialize>(
     Ok((Caller::of_request(actor, Some(key.as_bytes()), uri.path(), &understood)?, body))
 }
 
+/// It has a time limit also where the request has none, since a large body takes one of few places.
 pub(super) async fn read_body(request: Request) -> Result<Bytes, ApiError> {
-    Bytes::from_request(request, &()).await.map_err(|error| match error.status() {
+    let body = in_time(Bytes::from_request(request, &())).await?;
+    body.map_err(|error| match error.status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
             status,
             "too_large",

@@ -1,8 +1,7 @@
 //! GitHub's webhook. It only hastens the next look at a pull request: nothing in its body is believed.
 
 use axum::{
-    body::Bytes,
-    extract::State,
+    extract::{Request, State},
     http::{HeaderMap, StatusCode},
 };
 use hmac::{Hmac, KeyInit, Mac};
@@ -13,6 +12,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Api,
+    extract::read_body,
     problem::{ApiError, Problems},
 };
 
@@ -28,8 +28,9 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
 async fn take_github_event(
     State(api): State<Api>,
     headers: HeaderMap,
-    body: Bytes,
+    request: Request,
 ) -> Result<StatusCode, ApiError> {
+    let body = read_body(request).await?;
     let verify = || {
         let claimed = headers.get("x-hub-signature-256")?.as_bytes().strip_prefix(b"sha256=")?;
         let mac =

@@ -1,5 +1,6 @@
 //! Every route, console action and MCP tool, against every role, another project's token and no token.
 
+mod bodies;
 mod scene;
 
 use std::{collections::BTreeSet, fs};
