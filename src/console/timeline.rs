@@ -100,16 +100,19 @@ pub(super) async fn of_task(ledger: &Ledger, task: &Task, before: Option<i64>) -
 }
 
 fn line(Event { id, at, task_id, actor, happened, .. }: Event) -> Option<Line> {
-    let because = |reason: Option<Reason>| {
-        reason.map(|reason| format!(": {}", headline(&reason.message, 240))).unwrap_or_default()
-    };
+    let sentence = |reason: Reason| headline(&reason.message, 240);
+    let because =
+        |reason: Option<Reason>| reason.map(|reason| format!(": {}", sentence(reason))).unwrap_or_default();
     let review = |id| Some(format!("/reviews/{id}"));
     let knowledge = task_id.map(|task| format!("/tasks/{task}/knowledge"));
     let (mark, text, href) = match happened {
         Happened::TaskCreated { .. } => ("plus", "Filed".to_owned(), None),
+        // A wait's reason says by itself that the task waits.
+        Happened::TaskChanged { status: TaskStatus::Waiting, reason: Some(reason) } => {
+            ("WAITING", sentence(reason), None)
+        }
         Happened::TaskChanged { status, reason } if reason.is_some() || status.is_finished() => {
-            let line = status.words() + &because(reason);
-            (status.into(), line.replacen("Waiting: Waiting", "Waiting", 1), None)
+            (status.into(), format!("{}{}", status.words(), because(reason)), None)
         }
         Happened::GuidanceGiven => ("question", "Guidance given".to_owned(), None),
         Happened::TaskEdited => ("dot", "Title changed".to_owned(), None),

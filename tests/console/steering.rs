@@ -84,6 +84,8 @@ async fn a_task_is_filed_found_by_keyboard_steered_forked_and_cancelled() {
         browser.press("Retry").await;
     }
     browser.shows("#status", "Waiting").await;
+    browser.shows("#timeline", "Waiting for the signal").await;
+    assert!(!browser.texts("#timeline").await.unwrap()[0].contains("Waiting: "));
     browser.press("Pause").await;
     browser.press("Resume").await;
     browser.shows("#commands", "Pause").await;
