@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use super::{
     call,
     page::Html,
-    text::{Moment, Named, Written},
+    text::{Moment, Named, Written, exact_json},
 };
 use crate::domain::{
     Actor, CallQuestion, Power, Shortfall, Submission, SubmissionStatus, TaskId, Wait, WaitRequest,
@@ -41,7 +41,7 @@ struct WaitForm<'a> {
 
 impl WaitForm<'_> {
     fn as_json(&self, call: &CallQuestion) -> String {
-        format!("{:#}", call.arguments)
+        exact_json(&call.arguments)
     }
 
     fn unit(&self, shortfall: &Shortfall) -> &'static str {

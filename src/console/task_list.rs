@@ -9,7 +9,7 @@ use super::{
     Console,
     fault::Result,
     page::{Html, Section, Tab, Tabs, Watch, link},
-    text::{Figure, Moment, Named},
+    text::{Figure, Moment, Named, Written},
     visit::{Query, Visit},
 };
 use crate::{
@@ -68,7 +68,7 @@ impl List {
     fn why(&self, task: &TaskLine) -> String {
         task.reason
             .as_ref()
-            .map(|reason| headline(&reason.message, 200))
+            .map(|reason| headline(&reason.message, 200).exact())
             .or(task.branch.clone())
             .unwrap_or_default()
     }

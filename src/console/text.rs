@@ -5,6 +5,7 @@ use std::{fmt::Display, ops::Range};
 use askama::Template;
 use chrono::{DateTime, Utc};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use serde_json::Value;
 
 use super::page::Html;
 use crate::{
@@ -19,6 +20,19 @@ pub(super) const EXCERPT_BYTES: usize = 6000;
 fn is_unseen(c: char) -> bool {
     c.is_control() && !matches!(c, '\n' | '\t')
         || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// With each unseen character as an escape, so that it shows and still reads back as `value`.
+pub(super) fn exact_json(value: &Value) -> String {
+    let mut shown = String::new();
+    for c in format!("{value:#}").chars() {
+        if is_unseen(c) {
+            shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }
 
 pub(super) trait Written {
@@ -237,6 +251,13 @@ mod tests {
         ] {
             assert!(shown.contains(typed), "{typed} is not in {shown}");
         }
+    }
+
+    #[test]
+    fn no_character_hides_in_arguments_that_can_be_edited() {
+        let value = Value::from("ls \u{202e}\u{e0041}日\n");
+        assert_eq!(exact_json(&value), r#""ls \u202e\udb40\udc41日\n""#);
+        assert_eq!(exact_json(&value).parse::<Value>().unwrap(), value);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use super::{
     fault::Result,
     page::Html,
-    text::{Figure, Moment, Named},
+    text::{Figure, Moment, Named, Written},
 };
 use crate::{
     domain::{
@@ -100,7 +100,7 @@ pub(super) async fn of_task(ledger: &Ledger, task: &Task, before: Option<i64>) -
 }
 
 fn line(Event { id, at, task_id, actor, happened, .. }: Event) -> Option<Line> {
-    let sentence = |reason: Reason| headline(&reason.message, 240);
+    let sentence = |reason: Reason| headline(&reason.message, 240).exact();
     let because =
         |reason: Option<Reason>| reason.map(|reason| format!(": {}", sentence(reason))).unwrap_or_default();
     let review = |id| Some(format!("/reviews/{id}"));

@@ -201,11 +201,11 @@ fn fold(entries: Vec<TranscriptEntry>, mut step: i64) -> Vec<Shown> {
                     WaitRequest::Subagent { execution_id, .. } => Some(format!("/executions/{execution_id}")),
                     _ => None,
                 };
-                Item::Note { mark: "WAITING", text: request.reason().message, href }
+                Item::Note { mark: "WAITING", text: request.reason().message.exact(), href }
             }
             Said::WaitAnswered { answer, .. } => match &answer {
                 Answer::Approval { arguments: Some(edited), .. } => {
-                    note("dot", &format!("{}\n{edited}", answer.describe()))
+                    note("dot", &format!("{}\n{}", answer.describe(), edited.to_string().exact()))
                 }
                 _ => note("dot", &answer.describe()),
             },

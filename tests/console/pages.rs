@@ -60,6 +60,24 @@ async fn markup_from_agents_tools_and_repositories_stays_text() {
     }
 }
 
+#[tokio::test]
+async fn no_page_lets_a_character_hide_in_a_command_that_awaits_approval() {
+    let world = World::scripted(vec![shell("echo \u{202e}olleh")]).await;
+    let Daemon { api, .. } = &world.configure(ASK_FOR_SHELL).daemon().await;
+    let task = api.task_reaches(&api.file(json!({"goal": "Greet"})).await, "WAITING").await;
+    api.stream("/v1/events", None)
+        .await
+        .through(|event| event.name == "task_changed" && event.data["status"] == "WAITING")
+        .await;
+    let (visitor, summary) = (api.visitor().await, format!("/tasks/{}", id(&task)));
+    let execution = format!("/executions/{}", text(&task["execution_id"]));
+
+    for path in ["/".to_owned(), "/tasks".to_owned(), format!("{summary}/transcript"), summary, execution] {
+        let page = Api::send(visitor.request(reqwest::Method::GET, &path)).await.ok();
+        assert!(text(&page).contains("echo ‹U+202E›olleh") && !text(&page).contains('\u{202e}'), "on {path}");
+    }
+}
+
 const BEFORE: &str = "def total(lines, rate):\n    \"\"\"The invoice's total, in cents.\"\"\"\n    \
                       return sum(round(line.net * (1 + rate)) for line in lines)\n";
 
