@@ -80,9 +80,6 @@ async fn a_task_is_filed_found_by_keyboard_steered_forked_and_cancelled() {
     browser.fill("[action$=guidance] textarea", "Use the other key").await;
     browser.press("Guide").await;
     browser.shows("#notice", "The agent hears it").await;
-    if api.task(&task).await["status"] == "BLOCKED" {
-        browser.press("Retry").await;
-    }
     browser.shows("#status", "Waiting").await;
     browser.shows("#timeline", "Waiting for the signal").await;
     assert!(!browser.texts("#timeline").await.unwrap()[0].contains("Waiting: "));
