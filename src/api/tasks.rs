@@ -1,10 +1,9 @@
 //! Routes for tasks and the inbox.
 
-use super::problem::ApiError;
-use crate::domain::Report;
-use axum::{Json, extract::State, http::StatusCode};
 use axum::{
-    http::header::CONTENT_TYPE,
+    Json,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
@@ -15,10 +14,10 @@ use super::{
     Api,
     auth::Auth,
     extract::{Change, Idempotency, Path, Query},
-    problem::{Answered, Created, Problems},
+    problem::{Answered, ApiError, Created, Problems},
 };
 use crate::domain::{
-    DEFAULT_AGENT, Filed, Fork, InboxItem, NewTask, Page, PageQuery, Power, Task, TaskId, TaskQuery,
+    DEFAULT_AGENT, Filed, Fork, InboxItem, NewTask, Page, PageQuery, Power, Report, Task, TaskId, TaskQuery,
 };
 
 pub(super) fn routes() -> OpenApiRouter<Api> {

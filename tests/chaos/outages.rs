@@ -1,11 +1,12 @@
 //! A database that goes away, one way at a time.
 
-use crate::support::until;
 use futures::future::join_all;
 use reqwest::Method;
 
 use super::rig::{Action, Rig, Stage, Stop};
-use crate::support::{Answer, Api, Daemon, FakeProvider, Frame, Hold, Value, id, invariants, json, text};
+use crate::support::{
+    Answer, Api, Daemon, FakeProvider, Frame, Hold, Value, id, invariants, json, text, until,
+};
 
 /// Every request gets the same final answer, once `hold` is released.
 async fn rig_with(hold: &Hold, settings: &str) -> Rig {
