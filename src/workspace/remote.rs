@@ -81,13 +81,7 @@ impl<'a> Remote<'a> {
 
     /// The url without its credentials.
     pub(super) fn name(&self) -> String {
-        match url::Url::parse(self.url) {
-            Ok(mut url) if url.scheme().starts_with("http") || url.password().is_some() => {
-                let _ = (url.set_username(""), url.set_password(None));
-                url.into()
-            }
-            _ => self.url.to_owned(),
-        }
+        without_credentials(self.url)
     }
 
     /// The remote's refs, and the commit that each leads to.
@@ -211,13 +205,8 @@ impl<'a> Remote<'a> {
             return Ok(output.stdout);
         }
         let name = self.name();
-        let mut said = output.stderr.replace(self.url, &name);
-        // Git shows a user name when it lacks the password, and that name is often a token.
-        if let Ok(url) = url::Url::parse(self.url)
-            && !url.username().is_empty()
-        {
-            said = said.replace(&format!("//{}@", url.username()), "//");
-        }
+        // Git shows a user name when it lacks the password. That name is often a token, from an `insteadOf` rule.
+        let said = without_credentials(&output.stderr);
         let lower = said.replace(&name, "").to_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let message = format!("cannot {action} {name}: {said}");
@@ -227,6 +216,18 @@ impl<'a> Remote<'a> {
             WorkspaceError::Failed(message)
         })
     }
+}
+
+/// `text` without the user and the password of any url in it.
+fn without_credentials(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut clean = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let authority = part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or_default();
+        let host_at = authority.rfind('@').map_or(0, |at| at + 1);
+        clean.extend(["://", &part[host_at..]]);
+    }
+    clean
 }
 
 /// Git takes a url for a path unless it has a colon before any slash.

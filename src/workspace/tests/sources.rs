@@ -133,9 +133,16 @@ async fn a_refusal_differs_from_an_outage_and_neither_shows_credentials() {
         });
         for credentials in ["", "s3cret@", "user:s3cret@"] {
             let url = format!("http://{credentials}{address}/repo.git");
-            let error = world.host.resolve(Some(&url), None).await.unwrap_err();
-            assert_eq!(matches!(error, WorkspaceError::Refused(_)), refused, "{error}");
-            assert!(!error.to_string().contains("s3cret"), "{error}");
+            write(
+                world.temp.path(),
+                &[(".gitconfig", &format!("[url \"{url}\"]\ninsteadOf = alias:repo\n"))],
+            );
+            for named in [url.as_str(), "alias:repo"] {
+                let error = world.host.resolve(Some(named), None).await.unwrap_err();
+                assert_eq!(matches!(error, WorkspaceError::Refused(_)), refused, "{error}");
+                let said = error.to_string();
+                assert!(said.contains(&format!("http://{address}")) && !said.contains("s3cret"), "{said}");
+            }
         }
     }
 }
