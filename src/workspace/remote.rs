@@ -209,6 +209,13 @@ impl<'a> Remote<'a> {
         let said = without_credentials(&output.stderr);
         let lower = said.replace(&name, "").to_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        // Git's own words for this speak of corruption.
+        if mentions(&["from promisor remote"]) {
+            return Err(WorkspaceError::Refused(format!(
+                "{name} is a partial clone that lacks files of its history; run `git fetch --refetch --no-filter` \
+                 in it, or name its origin as the repository"
+            )));
+        }
         let message = format!("cannot {action} {name}: {said}");
         Err(if mentions(&REFUSALS) && !mentions(&PASSING) {
             WorkspaceError::Refused(message)

@@ -103,6 +103,24 @@ async fn a_shallow_clone_is_a_source_and_takes_delivery() {
 }
 
 #[tokio::test]
+async fn a_partial_clone_is_refused_with_advice_that_works() {
+    let mut world = World::with(&[("a", "1")]);
+    let tip = commit(&world.repo, &[("a", "2")]);
+    git(&world.repo, &["config", "uploadpack.allowFilter", "true"]);
+    let origin = format!("file://{}", world.repo.display());
+    git(world.temp.path(), &["clone", "-q", "--filter=blob:none", &origin, "partial"]);
+    world.repo = world.temp.path().join("partial");
+    // Older versions of git would get the missing files from the origin.
+    git(&world.repo, &["remote", "set-url", "origin", &format!("{origin}/gone")]);
+
+    assert_refused(world.host.resolve(world.url(), None).await, "run `git fetch --refetch --no-filter`");
+
+    git(&world.repo, &["remote", "set-url", "origin", &origin]);
+    git(&world.repo, &["fetch", "-q", "--refetch", "--no-filter"]);
+    assert_eq!(world.host.resolve(world.url(), None).await.unwrap().base, tip);
+}
+
+#[tokio::test]
 async fn a_url_is_never_an_option_or_a_program() {
     let world = World::without_commits();
     let program = world.temp.path().join("program");
