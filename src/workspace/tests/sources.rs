@@ -103,6 +103,63 @@ async fn a_shallow_clone_is_a_source_and_takes_delivery() {
 }
 
 #[tokio::test]
+async fn links_large_binaries_odd_names_and_a_submodule_go_from_the_base_to_the_branch_unharmed() {
+    let mut world = World::with(&[("un été/çà et là", "1"), ("- gone", "1")]);
+    let library = world.temp.path().join("library");
+    git(world.temp.path(), &["init", "-q", "library"]);
+    let pinned = commit(&library, &[("inside", "1")]);
+    let add =
+        ["-c", "protocol.file.allow=always", "submodule", "add", "-q", library.to_str().unwrap(), "lib"];
+    git(&world.repo, &add);
+    // Larger than the file tools read, and of bytes that do not compress.
+    let mut large = vec![0; 17 << 20];
+    fastrand::Rng::with_seed(1).fill(&mut large[1..]);
+    fs::write(world.repo.join("large image.bin"), &large).unwrap();
+    for (link, target) in [("to a folder", "un été"), ("outside", "../library"), ("moved", "- gone")] {
+        symlink(target, world.repo.join(link)).unwrap();
+    }
+    commit(&world.repo, &[]);
+
+    let (source, mut folder) = world.start().await;
+    let files = folder.files().to_owned();
+    let mut expected = contents(&world.repo);
+    expected.retain(|path, _| !path.starts_with("lib"));
+    assert!(contents(&files) == expected);
+    assert_eq!(git(&files, &["status", "--short"]), "");
+
+    large.extend(b"\r\n");
+    fs::write(files.join("large image.bin"), &large).unwrap();
+    write(&files, &[("to a folder/çà et là", "2")]);
+    for name in ["- gone", "moved"] {
+        fs::remove_file(files.join(name)).unwrap();
+    }
+    symlink("large image.bin", files.join("moved")).unwrap();
+    let (submitted, diff) = world.submit(&mut folder).await;
+    world.move_to_an_empty_disk();
+    world.deliver(&source, &submitted).await.unwrap();
+
+    assert_eq!(paths(&diff), ["- gone", "large image.bin", "moved", "un été/çà et là"]);
+    git(world.temp.path(), &["clone", "-q", "-b", "longhaul/task", world.url().unwrap(), "delivered"]);
+    let delivered = world.temp.path().join("delivered");
+    assert!(contents(&delivered) == contents(&files));
+    assert_eq!(git(&delivered, &["rev-parse", "HEAD:lib"]), pinned.0);
+}
+
+#[tokio::test]
+async fn a_linked_worktree_is_a_source_and_its_branch_is_left_alone() {
+    let mut world = World::with(&[("a", "1")]);
+    git(&world.repo, &["worktree", "add", "-q", "-b", "side", "../side"]);
+    world.repo = world.temp.path().join("side");
+    let tip = commit(&world.repo, &[("a", "2")]);
+
+    let (source, submitted) = world.finished_task().await;
+    world.deliver(&source, &submitted).await.unwrap();
+
+    assert_eq!(git(&world.repo, &["rev-parse", "longhaul/task^"]), tip.0);
+    assert_refused(world.land(&source, &submitted, None).await, "the branch side is checked out");
+}
+
+#[tokio::test]
 async fn a_partial_clone_is_refused_with_advice_that_works() {
     let mut world = World::with(&[("a", "1")]);
     let tip = commit(&world.repo, &[("a", "2")]);
