@@ -114,7 +114,7 @@ impl State {
         self.pulls[number - 1]["state"] = json!("closed");
     }
 
-    /// Squashes it into `main`.
+    /// Squashes it into the default branch, which is the one that is checked out.
     pub fn merge(&mut self, number: usize) {
         let head = self.head(number);
         self.repo.git(&["merge", "--quiet", "--squash", &head]);
@@ -178,7 +178,7 @@ impl State {
             return refusal(404, "Not Found");
         };
         let answer = match (method.as_str(), &path.split('/').skip(1).collect::<Vec<_>>()[..]) {
-            ("GET", []) => json!({"default_branch": "main"}),
+            ("GET", []) => json!({"default_branch": self.git(&["branch", "--show-current"])}),
             ("GET", ["pulls"]) => {
                 let state = query.get("state").map_or("open", String::as_str);
                 let fits = |pull: &Value| {

@@ -140,6 +140,7 @@ async fn failures_and_comments_go_back_to_the_agent_within_its_rounds_and_only_t
 #[tokio::test]
 async fn d6_no_checks_is_not_green_and_a_retry_goes_on_from_that_and_from_a_closed_pull_request() {
     let scene = Scene::new("100ms", json!({"ci_timeout_seconds": 1})).await;
+    scene.git(&["branch", "--move", "trunk"]);
     let (api, github, task) = (&scene.daemon.api, &scene.github, scene.file().await);
 
     assert_has(&scene.reason(&task, "ci_overdue").await, "still lacks: any check (none has run)");
@@ -160,7 +161,7 @@ async fn d6_no_checks_is_not_green_and_a_retry_goes_on_from_that_and_from_a_clos
     api.tell(&task, "retry").await.ok();
     assert_has(&scene.reason(&task, "awaiting_merge").await, "pull/2");
     github.state().merge(2);
-    api.task_reaches(&task, "DONE").await;
+    assert_eq!(api.task_reaches(&task, "DONE").await["branch"], "trunk");
     assert_eq!(scene.world.provider.requests().len(), 2);
 }
 
