@@ -75,6 +75,8 @@ impl Workspaces {
         let refuse = |why: String| Err(WorkspaceError::Refused(why));
         let store = self.store(url).await?;
         store.supply(start, packs).await?;
+        // This also refuses a name that git would read as an option.
+        let is_known = store.has(commit).await?;
         let dir = store.temp_git_dir(Attributes::Ignored).await?;
         if let Some(bundle) = bundle {
             let Some(header) = memmem::find(bundle, b"\n\nPACK") else {
@@ -86,9 +88,7 @@ impl Workspaces {
             if unpacked.code != Some(0) {
                 return refuse(format!("the bundle cannot be unpacked: {}", unpacked.stderr));
             }
-        } else if !store.has(commit).await?
-            && Remote::of(&store).await?.fetch_commit(&commit.0).await?.is_none()
-        {
+        } else if !is_known && Remote::of(&store).await?.fetch_commit(&commit.0).await?.is_none() {
             return refuse(format!("the repository has no commit {commit}; push it, or send a bundle"));
         }
         let walk = dir.git([

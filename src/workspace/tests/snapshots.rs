@@ -286,4 +286,8 @@ async fn a_missing_snapshot_is_named() {
 
     assert_refused(open(&"1".repeat(40)).await, "1111 is in no snapshot");
     assert_refused(open("--help").await, "not the full name of a commit");
+    let option = Commit("--help".to_owned());
+    let bundle: &[u8] = b"# v2 git bundle\n\nPACK";
+    let received = world.host.receive(world.url(), &source.base, &option, Some(bundle), &world.packs).await;
+    assert_refused(received, "not the full name of a commit");
 }
