@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Oversight, keep, new_call, oversight::ending, recall, reply};
+use super::{Oversight, keep, keys::Keys, new_call, oversight::ending, recall, reply};
 use crate::{
     domain::{
         Entry, InputSource, Message, Next, Origin, ReasonCode, TokenUsage, field::is_too_deep, text::headline,
@@ -154,7 +154,8 @@ impl Http {
                 return Err(Halt::Fault(say(&format!("gave an answer of over {MAX_ANSWER_BYTES} bytes."))));
             }
         }
-        let (status, body) = (response.status(), String::from_utf8_lossy(&body));
+        let status = response.status();
+        let body = Keys::new([secret.expose_secret()]).hide(&String::from_utf8_lossy(&body));
         let cause = say(&format!("answered {status}: {}", headline(&body, 300)));
         match status {
             _ if status.is_success() => {}

@@ -2,6 +2,7 @@
 
 mod acp;
 mod http;
+mod keys;
 mod oversight;
 
 use serde::{Serialize, de::DeserializeOwned};

@@ -1,7 +1,7 @@
 //! An ACP agent that misbehaves fails its own slice, and nothing else.
 
 use super::{
-    puppet::{Memory::*, Stage, file},
+    puppet::{KEY, Memory::*, Stage, file},
     story,
 };
 use crate::support::*;
@@ -60,6 +60,27 @@ async fn a_crash_garbage_and_a_hang_are_each_named_and_the_third_blocks_the_task
     daemon.api.tell(&task, "retry").await.ok();
     stage.prompted(Replays).await.finish("Done.").await;
     daemon.api.task_reaches(&task, "DONE").await;
+}
+
+#[tokio::test]
+async fn an_agents_key_is_in_neither_the_journal_nor_the_reason_nor_the_log() {
+    let (stage, world) = Stage::new("").await;
+    let daemon = world.daemon().await;
+    let task = file(&daemon).await;
+
+    let mut agent = stage.prompted(Replays).await;
+    agent.did(&format!("true {KEY}")).await;
+    agent.send("!echo Bad key $API_KEY >&2; exit 1").await;
+    let mut second = stage.prompted(Replays).await;
+    second.say(&format!("Not with {KEY}.")).await;
+    second.stop("refusal").await;
+
+    assert_eq!(
+        daemon.api.task_reaches(&task, "BLOCKED").await["reason"]["message"],
+        "The agent refused to go on. Not with [key]."
+    );
+    let shown = format!("{:?}{}", daemon.api.transcript(&task).await, daemon.log());
+    assert!(shown.contains("Bad key [key]") && !shown.contains(KEY), "{shown}");
 }
 
 #[tokio::test]

@@ -17,6 +17,8 @@ use tokio::{
 use super::doctor;
 use crate::support::*;
 
+const SECRET: &str = "open-sesame-open-sesame";
+
 struct Asked {
     headers: HeaderMap,
     body: Value,
@@ -53,7 +55,9 @@ impl Service {
 }
 
 fn configure(world: &World, url: &str, more: &str) {
-    world.configure(&format!("[agents.outside]\nruntime = 'http'\nurl = '{url}'\nsecret = 'sesame'\n{more}"));
+    world.configure(&format!(
+        "[agents.outside]\nruntime = 'http'\nurl = '{url}'\nsecret = '{SECRET}'\n{more}"
+    ));
 }
 
 #[tokio::test]
@@ -62,7 +66,7 @@ async fn l7_a_service_cannot_approve_and_gets_its_state_and_results_back_and_the
     let (mut daemon, repo) = (world.daemon().await, world.repo(&[("README", "x")]));
     let task = daemon.api.file(json!({"goal": "Work", "agent": "outside", "repo": repo.json()})).await;
     let first = service.asked().await;
-    assert_eq!(first.headers["authorization"], "Bearer sesame");
+    assert_eq!(first.headers["authorization"], format!("Bearer {SECRET}").as_str());
     assert_eq!(
         (&first.body["input"], &first.body["state"]),
         (&json!([{"type": "message", "text": "Work"}]), &Value::Null)
@@ -129,6 +133,7 @@ async fn each_way_in_which_a_service_fails_is_named() {
     let file = async || daemon.api.file(json!({"goal": "Work", "agent": "outside", "review": false})).await;
     for (status, body, state, cause) in [
         (401, "Wrong secret", "BLOCKED", "answered 401 Unauthorized: Wrong secret"),
+        (403, SECRET, "BLOCKED", "answered 403 Forbidden: [key]"),
         (200, "<html>", "BLOCKED", "it is not JSON: \"<html>\""),
         (200, r#"{"outcome": "done", "message": "x"}"#, "BLOCKED", "unknown field `message`"),
         (200, r#"{"outcome": "failed", "messages": ["No quota."]}"#, "BLOCKED", "gave up: No quota."),
@@ -158,7 +163,7 @@ async fn the_example_service_takes_a_command_line_through_the_doctor_and_a_task(
     fs::write(world.path("agent.sh"), agent).unwrap();
     let mut command = tokio::process::Command::new("python3");
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/agent_service.py"));
-    command.args(["--port", "0", "--", "sh", "agent.sh", "{prompt}"]).env("AGENT_SECRET", "sesame");
+    command.args(["--port", "0", "--", "sh", "agent.sh", "{prompt}"]).env("AGENT_SECRET", SECRET);
     let mut service =
         command.current_dir(world.dir()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let url = BufReader::new(service.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();

@@ -12,6 +12,9 @@ use crate::support::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The agent has it in `API_KEY`.
+pub const KEY: &str = "sk-of-the-outside-agent";
+
 pub struct Stage(TcpListener);
 
 /// The process exits when this is dropped.
@@ -38,7 +41,7 @@ impl Stage {
         let (port, relay) = (listener.local_addr().unwrap().port(), include_str!("relay.sh"));
         let world = World::scripted(Vec::new()).await;
         world.configure(&format!(
-            "[agents.outside]\nruntime = 'acp'\ncommand = ['bash', '-c', '''{relay}''']\nenv = {{ PORT = '{port}' }}\n{more}"
+            "[agents.outside]\nruntime = 'acp'\ncommand = ['bash', '-c', '''{relay}''']\nenv = {{ PORT = '{port}', API_KEY = '{KEY}' }}\n{more}"
         ));
         (Self(listener), world)
     }

@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Broke, process::Process};
-use crate::{domain::text::headline, runtime::Journal, sandbox::Pipes};
+use crate::{adapter::keys::Keys, domain::text::headline, runtime::Journal, sandbox::Pipes};
 
 const INBOX: usize = 16;
 
@@ -44,11 +44,12 @@ impl<'a> Link<'a> {
     /// The first line from `pipes` must be the folder.
     pub(super) async fn start(
         pipes: Pipes,
+        keys: Keys,
         patience: Duration,
         journal: &'a dyn Journal,
     ) -> Result<Self, Broke> {
         let ((ours, wire), (sender, inbox)) = (Channel::duplex(), mpsc::channel(INBOX));
-        let (mut process, folder) = Process::attach(pipes, wire, sender.clone(), patience, journal);
+        let (mut process, folder) = Process::attach(pipes, keys, wire, sender.clone(), patience, journal);
         let (answers, (connected, agent)) = (sender.downgrade(), oneshot::channel());
         let connection = AbortOnDropHandle::new(tokio::spawn(connect(ours, sender, connected)));
         let (folder, agent) = process.expect(async { folder.await.ok().zip(agent.await.ok()) }).await?;

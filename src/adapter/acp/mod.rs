@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 
 use self::{link::Link, state::State, tool_server::ToolServer, turn::Turn};
-use super::{Oversight, oversight::ending};
+use super::{Oversight, keys::Keys, oversight::ending};
 use crate::{
     domain::{CallWait, Entry, Next, OpenCall, ReasonCode},
     runtime::{Clearance, Halt, Outcome, Runtime, Slice, ToolStep},
@@ -123,7 +123,8 @@ impl Acp {
         };
         let (pipes, backchannel) = started.map_err(Halt::from)?;
         let mut server = ToolServer::start(tools, backchannel);
-        let mut link = Link::start(pipes, self.settings.timeout, slice.journal).await?;
+        let keys = Keys::among(&self.program.variables);
+        let mut link = Link::start(pipes, keys, self.settings.timeout, slice.journal).await?;
         let turn = async {
             let (auth_method, earlier) = (self.settings.auth_method.as_deref(), state.acp_session.as_deref());
             let opened = session::open(&mut link, auth_method, server.description.clone(), earlier).await?;

@@ -18,6 +18,7 @@ use tokio_util::{
 
 use super::Broke;
 use crate::{
+    adapter::keys::Keys,
     domain::{field::is_too_deep, text::headline},
     runtime::Journal,
     sandbox::{Pipes, Program},
@@ -26,7 +27,9 @@ use crate::{
 const MAX_LINE_BYTES: usize = 16 << 20;
 /// Some agents print a banner.
 const MAX_STRAY_LINES: u32 = 20;
-const STDERR_BYTES: usize = 1500;
+const SHOWN_STDERR_BYTES: usize = 1500;
+/// More than is shown, so that a key is still whole when it is looked for.
+const KEPT_STDERR_BYTES: usize = 16 << 10;
 /// How long a process that has ended may take to close its streams.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const PULSE: Duration = Duration::from_millis(500);
@@ -39,6 +42,7 @@ pub(super) fn saying_its_folder(program: &Program) -> Program {
 
 /// What has been seen of the process.
 struct Signs {
+    keys: Keys,
     last_word: Instant,
     /// How many lines in a row were not JSON-RPC, and the last of them.
     strays: (u32, String),
@@ -62,13 +66,19 @@ impl<'a> Process<'a> {
     /// connection's own queues have no limit.
     pub(super) fn attach<T: Send + 'static>(
         Pipes { stdin, stdout, stderr, life }: Pipes,
+        keys: Keys,
         wire: Channel,
         inbox: mpsc::Sender<T>,
         patience: Duration,
         journal: &'a dyn Journal,
     ) -> (Self, oneshot::Receiver<String>) {
-        let signs =
-            Signs { last_word: Instant::now(), strays: (0, String::new()), stderr: Vec::new(), fault: None };
+        let signs = Signs {
+            keys,
+            last_word: Instant::now(),
+            strays: (0, String::new()),
+            stderr: Vec::new(),
+            fault: None,
+        };
         let (signs, (outgoing, incoming)) = (Arc::new(Mutex::new(signs)), wire.into_parts());
         let (seen, (first_line, folder)) = (signs.clone(), oneshot::channel());
         let read = async move {
@@ -141,7 +151,8 @@ impl<'a> Process<'a> {
         if signs.strays.0 > 0 {
             text += &format!(" Its last line was not JSON-RPC: {:?}.", signs.strays.1);
         }
-        let stderr = String::from_utf8_lossy(&signs.stderr).replace('\0', "");
+        let stderr = signs.keys.hide(&String::from_utf8_lossy(&signs.stderr).replace('\0', ""));
+        let stderr = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(SHOWN_STDERR_BYTES))..];
         if !stderr.trim().is_empty() {
             text += &format!(" Its error output ends:\n{}", stderr.trim());
         }
@@ -161,6 +172,7 @@ impl<'a> Process<'a> {
 impl Signs {
     /// None for a stray line that is put up with.
     fn hear(&mut self, line: &str) -> Result<Option<RawJsonRpcMessage>, String> {
+        let line = self.keys.hide(line);
         let text = line.trim_start_matches('\u{feff}').trim();
         let value = serde_json::from_str::<Value>(text).ok().filter(|value| !is_too_deep(value));
         let message = value.and_then(|value| serde_json::from_value(value).ok());
@@ -194,6 +206,6 @@ async fn keep_tail(mut stderr: impl AsyncRead + Unpin, signs: Arc<Mutex<Signs>>)
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
         let tail = &mut signs.lock().stderr;
         tail.extend(&chunk[..count]);
-        tail.drain(..tail.len().saturating_sub(STDERR_BYTES));
+        tail.drain(..tail.len().saturating_sub(KEPT_STDERR_BYTES));
     }
 }
