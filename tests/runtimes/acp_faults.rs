@@ -84,6 +84,23 @@ async fn an_agents_key_is_in_neither_the_journal_nor_the_reason_nor_the_log() {
 }
 
 #[tokio::test]
+async fn a_long_refusal_is_shortened_for_the_reason() {
+    let (stage, world) = Stage::new("").await;
+    let daemon = world.daemon().await;
+    let task = file(&daemon).await;
+
+    let mut agent = stage.prompted(Replays).await;
+    agent.say(&"no".repeat(5000)).await;
+    agent.stop("refusal").await;
+
+    let blocked = daemon.api.task_reaches(&task, "BLOCKED").await;
+    assert_eq!(
+        text(&blocked["reason"]["message"]),
+        format!("The agent refused to go on. {0}\n[... 9400 bytes omitted ...]\n{0}", "no".repeat(150))
+    );
+}
+
+#[tokio::test]
 async fn an_agent_that_is_not_signed_in_blocks_its_task_at_once_and_its_ways_are_listed() {
     let (stage, world) = Stage::new("ledger_tools = false").await;
     let daemon = world.daemon().await;

@@ -24,13 +24,14 @@ use super::{
 };
 use crate::{
     adapter::{new_call, oversight::ending, reply},
-    domain::{Entry, InputSource, Message, Origin, ReasonCode, TokenUsage, ToolCall},
+    domain::{Entry, InputSource, Message, Origin, ReasonCode, TokenUsage, ToolCall, text::head_and_tail},
     runtime::{Halt, Slice, ToolStep},
     tool::{Tool, ToolOutput},
 };
 
 const PROMPT: &str = "session/prompt";
 const MAX_TEXT_BYTES: usize = 4 << 20;
+const REFUSAL_BYTES: usize = 600;
 /// How many steps a spent turn goes on for while some call has not ended. Its end may never be reported.
 const MAX_OVERRUN: u32 = 10;
 const NO_RESULT: &str = "(The agent went on without reporting a result.)";
@@ -158,7 +159,8 @@ impl<'a, 'l> Turn<'a, 'l> {
             StopReason::EndTurn => false,
             StopReason::MaxTokens | StopReason::MaxTurnRequests => true,
             StopReason::Refusal => {
-                let message = format!("The agent refused to go on. {}", self.text.trim());
+                let why = head_and_tail(self.text.trim(), REFUSAL_BYTES);
+                let message = format!("The agent refused to go on. {why}");
                 return Err(Halt::Failed(ReasonCode::ModelRefused.because(message.trim_end())).into());
             }
             other => return Err(self.link.broke(&format!("ended its turn with the reason {other:?}"))),
