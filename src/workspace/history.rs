@@ -1,6 +1,7 @@
 //! The kinds of commit, and which descends from which.
 //!
-//! The daemon's own kinds are told by their committer, which no agent can choose.
+//! The daemon's own kinds are told by their committer. An outside client can choose that too, but its commit
+//! only supplies files, and never becomes a base.
 
 use super::{
     Result,
