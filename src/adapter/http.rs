@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Oversight, keep, keys::Keys, new_call, oversight::ending, recall, reply};
+use super::{Oversight, keep, new_call, oversight::ending, recall, reply};
 use crate::{
     domain::{
         Entry, InputSource, Message, Next, Origin, ReasonCode, TokenUsage, field::is_too_deep, text::headline,
@@ -18,6 +18,7 @@ use crate::{
     runtime::{Halt, Outcome, Runtime, Slice},
     tool::{
         Tool,
+        keys::Keys,
         launch::{expand, http_client, root_cause},
     },
 };

@@ -2,7 +2,6 @@
 
 mod acp;
 mod http;
-mod keys;
 mod oversight;
 
 use serde::{Serialize, de::DeserializeOwned};

@@ -38,7 +38,7 @@ pub(crate) use self::{
     open::{Place, Sandboxes},
     settings::{SandboxKind, SandboxSettings},
     shim::run_shim,
-    stdio::{Pipes, Program},
+    stdio::{Group, Pipes, Program},
 };
 
 /// Where a confined command sees its workspace.

@@ -47,8 +47,8 @@ impl Pipes {
     }
 }
 
-/// The leader is not reaped before this is dropped, so its id still names this group.
-struct Group(Child);
+/// A process that leads a group. Unless it has been waited for, which frees its id, dropping it kills them all.
+pub(crate) struct Group(pub(crate) Child);
 
 impl Drop for Group {
     fn drop(&mut self) {

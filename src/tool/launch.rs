@@ -3,12 +3,8 @@
 
 use std::{collections::BTreeMap, env, path::Path, sync::LazyLock, time::Duration};
 
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::Pid,
-};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use crate::sandbox::Program;
 
@@ -24,17 +20,6 @@ pub(crate) fn on_host(program: &Program, folder: &Path) -> Result<Command, Strin
         env::vars_os().filter(|(name, _)| INHERITED.split(' ').any(|ok| name.eq_ignore_ascii_case(ok)));
     command.args(arguments).current_dir(folder).env_clear().envs(inherited).envs(&program.variables);
     Ok(command)
-}
-
-/// A process that leads a group. Unless it has been waited for, dropping it kills them all.
-pub(crate) struct Group(pub(crate) Child);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0.id() {
-            let _ = killpg(Pid::from_raw(leader.cast_signed()), Signal::SIGKILL);
-        }
-    }
 }
 
 /// Replaces each `${NAME}` and `${NAME:-default}` with the daemon's variable. One that `may_read` refuses counts

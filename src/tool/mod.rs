@@ -5,6 +5,7 @@ mod code;
 mod edit;
 mod files;
 mod hazard;
+pub(crate) mod keys;
 pub(crate) mod launch;
 pub(crate) mod mcp;
 mod reader;

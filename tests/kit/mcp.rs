@@ -90,7 +90,7 @@ async fn servers_that_cannot_start_are_named_with_the_cause_and_the_run_goes_on(
     let world = World::scripted(vec![Answer::text("Done.")]).await;
     let servers = json!({"mcpServers": {
         "absent": {"command": "no-such-program"},
-        "angry": {"command": "sh", "args": ["-c", "echo 'Set API_KEY first.' >&2; exit 1"]},
+        "angry": {"command": "sh", "args": ["-c", "echo $API_KEY is wrong. >&2; exit 1"], "env": {"API_KEY": "sk-of-sixteen-bytes"}},
         "curious": {"command": "echo", "args": ["${LONGHAUL_ADMIN_TOKEN}"]},
         "mute": {"command": "sh", "args": ["-c", "echo start >> ../log; sleep 600"]},
         "off": {"command": "false", "disabled": true},

@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Broke, process::Process};
-use crate::{adapter::keys::Keys, domain::text::headline, runtime::Journal, sandbox::Pipes};
+use crate::{domain::text::headline, runtime::Journal, sandbox::Pipes, tool::keys::Keys};
 
 const INBOX: usize = 16;
 

@@ -18,12 +18,12 @@ use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 
 use self::{link::Link, state::State, tool_server::ToolServer, turn::Turn};
-use super::{Oversight, keys::Keys, oversight::ending};
+use super::{Oversight, oversight::ending};
 use crate::{
     domain::{CallWait, Entry, Next, OpenCall, ReasonCode},
     runtime::{Clearance, Halt, Outcome, Runtime, Slice, ToolStep},
     sandbox::Program,
-    tool::{Tool, launch::expand},
+    tool::{Tool, keys::Keys, launch::expand},
 };
 
 /// The agent has file and shell tools of its own, so it is served only these.

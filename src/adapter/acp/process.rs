@@ -18,18 +18,16 @@ use tokio_util::{
 
 use super::Broke;
 use crate::{
-    adapter::keys::Keys,
     domain::{field::is_too_deep, text::headline},
     runtime::Journal,
     sandbox::{Pipes, Program},
+    tool::keys::{KEPT_STDERR_BYTES, Keys},
 };
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 /// Some agents print a banner.
 const MAX_STRAY_LINES: u32 = 20;
 const SHOWN_STDERR_BYTES: usize = 1500;
-/// More than is shown, so that a key is still whole when it is looked for.
-const KEPT_STDERR_BYTES: usize = 16 << 10;
 /// How long a process that has ended may take to close its streams.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const PULSE: Duration = Duration::from_millis(500);
@@ -151,10 +149,9 @@ impl<'a> Process<'a> {
         if signs.strays.0 > 0 {
             text += &format!(" Its last line was not JSON-RPC: {:?}.", signs.strays.1);
         }
-        let stderr = signs.keys.hide(&String::from_utf8_lossy(&signs.stderr).replace('\0', ""));
-        let stderr = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(SHOWN_STDERR_BYTES))..];
-        if !stderr.trim().is_empty() {
-            text += &format!(" Its error output ends:\n{}", stderr.trim());
+        let stderr = signs.keys.last_words(&signs.stderr, SHOWN_STDERR_BYTES);
+        if !stderr.is_empty() {
+            text += &format!(" Its error output ends:\n{stderr}");
         }
         Broke::Agent(text)
     }

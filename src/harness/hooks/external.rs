@@ -17,8 +17,11 @@ use crate::{
     domain::{file_text, text::head_and_tail},
     harness::rules::ToolPattern,
     runtime::HANDLER_TIMEOUT,
-    sandbox::Program,
-    tool::launch::{self, Group, expand, header_map, http_client, root_cause},
+    sandbox::{Group, Program},
+    tool::{
+        keys::Keys,
+        launch::{self, expand, header_map, http_client, root_cause},
+    },
 };
 
 const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -116,7 +119,7 @@ impl HookSettings {
         if status.success() || answer.len() > MAX_ANSWER_BYTES {
             return Ok(answer);
         }
-        let complaint = String::from_utf8_lossy(&complaint);
+        let complaint = Keys::among(&program.variables).hide(&String::from_utf8_lossy(&complaint));
         Err(format!("{status}. {}", head_and_tail(complaint.trim(), STDERR_BYTES)).trim_end().to_owned())
     }
 }

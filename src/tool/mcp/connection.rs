@@ -19,7 +19,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Endpoint, Site};
 use crate::{
     sandbox::{Pipes, Program},
-    tool::launch::{header_map, http_client, on_host, root_cause},
+    tool::{
+        keys::{KEPT_STDERR_BYTES, Keys},
+        launch::{header_map, http_client, on_host, root_cause},
+    },
 };
 
 const LAST_WORDS_BYTES: usize = 600;
@@ -70,7 +73,7 @@ impl Connection {
         // Boxed, as the compiler cannot otherwise prove that it is `Send`.
         match serve_client_with_lifecycle(client, (stdout, stdin), mode).boxed().await {
             Ok(service) => Ok(Self { service, _process: Some((life, last_words)) }),
-            Err(error) => Err(match last_words.hear().await {
+            Err(error) => Err(match last_words.hear(&Keys::among(&program.variables)).await {
                 words if words.is_empty() => describe(error),
                 words => format!("it said: {words}"),
             }),
@@ -124,15 +127,15 @@ impl LastWords {
             while let Ok(length @ 1..) = stderr.read(&mut bytes).await {
                 let mut kept = kept.lock();
                 kept.extend(&bytes[..length]);
-                let excess = kept.len().saturating_sub(LAST_WORDS_BYTES);
+                let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
                 kept.drain(..excess);
             }
         });
         Self { tail, reader: AbortOnDropHandle::new(reader) }
     }
 
-    async fn hear(self) -> String {
+    async fn hear(self, keys: &Keys) -> String {
         let _ = tokio::time::timeout(LAST_WORDS_TIME, self.reader).await;
-        String::from_utf8_lossy(&self.tail.lock()).trim().to_owned()
+        keys.last_words(&self.tail.lock(), LAST_WORDS_BYTES)
     }
 }
