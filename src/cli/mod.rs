@@ -39,7 +39,7 @@ mod wait;
 
 use std::{ffi::OsString, process::ExitCode};
 
-pub(crate) use self::{error::CliError, screen::Screen, text::is_steering};
+pub(crate) use self::{error::CliError, screen::Screen};
 use crate::client::{Address, Client};
 
 type Result<T, E = CliError> = std::result::Result<T, E>;

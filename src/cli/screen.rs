@@ -11,9 +11,10 @@ use serde::Serialize;
 use super::{
     Exit,
     spinner::Spinner,
-    text::{Text, Tone, is_steering},
+    text::{Text, Tone},
 };
 use crate::client::ClientError;
+use crate::domain::unseen::escape_in_json;
 
 pub(crate) struct Screen {
     json: bool,
@@ -57,16 +58,7 @@ impl Screen {
     }
 
     pub(super) fn json_line(json: &str) {
-        let mut line = String::new();
-        for c in json.chars() {
-            // JSON's own escapes cover only the first block of control characters.
-            if is_steering(c) {
-                line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-            } else {
-                line.push(c);
-            }
-        }
-        write_out(&(line + "\n"));
+        write_out(&(escape_in_json(json) + "\n"));
     }
 
     /// Prints nothing with `--json`.

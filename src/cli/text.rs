@@ -4,6 +4,8 @@ use std::fmt::{Display, Write};
 
 use console::{Style, measure_text_width, truncate_str};
 
+use crate::domain::unseen::is_steering;
+
 const LABEL_COLUMNS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,15 +138,7 @@ impl Text {
     }
 }
 
-/// Whether a terminal would act on `c`, draw nothing for it, or reorder the text around it. The two joiners
-/// pass, as some scripts and emoji are written with them.
-pub(crate) fn is_steering(c: char) -> bool {
-    (c.is_control() && c != '\t')
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
-        || matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-}
-
-/// Such characters are shown and not dropped, because a reviewer must see all that is in a command or a diff.
+/// Unseen characters are shown and not dropped, because a reviewer must see all that is in a command or a diff.
 fn visible(text: &str) -> String {
     const CONTROL_PICTURES: u32 = 0x2400;
     let mut shown = String::with_capacity(text.len());

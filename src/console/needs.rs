@@ -6,11 +6,11 @@ use chrono::{DateTime, Utc};
 use super::{
     call,
     page::Html,
-    text::{Moment, Named, Written, exact_json},
+    text::{Moment, Named, Written},
 };
 use crate::domain::{
     Actor, CallQuestion, Power, Shortfall, Submission, SubmissionStatus, TaskId, Wait, WaitRequest,
-    text::counted,
+    text::counted, unseen,
 };
 
 #[derive(Template)]
@@ -41,7 +41,7 @@ struct WaitForm<'a> {
 
 impl WaitForm<'_> {
     fn as_json(&self, call: &CallQuestion) -> String {
-        exact_json(&call.arguments)
+        unseen::escape_in_json(&format!("{:#}", call.arguments))
     }
 
     fn unit(&self, shortfall: &Shortfall) -> &'static str {

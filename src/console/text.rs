@@ -5,35 +5,15 @@ use std::{fmt::Display, ops::Range};
 use askama::Template;
 use chrono::{DateTime, Utc};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
-use serde_json::Value;
 
 use super::page::Html;
 use crate::{
-    domain::{in_dollars, short, text::head_and_tail},
+    domain::{in_dollars, short, text::head_and_tail, unseen::is_unseen},
     ledger::COUNT_CAP,
 };
 
 /// How much of one text a page with many of them shows.
 pub(super) const EXCERPT_BYTES: usize = 6000;
-
-/// It would hide, or change how its neighbours are drawn.
-fn is_unseen(c: char) -> bool {
-    c.is_control() && !matches!(c, '\n' | '\t')
-        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-}
-
-/// With each unseen character as an escape, so that it shows and still reads back as `value`.
-pub(super) fn exact_json(value: &Value) -> String {
-    let mut shown = String::new();
-    for c in format!("{value:#}").chars() {
-        if is_unseen(c) {
-            shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}
 
 pub(super) trait Written {
     /// With each unseen character spelled out, so that what is read is what runs.
@@ -251,13 +231,6 @@ mod tests {
         ] {
             assert!(shown.contains(typed), "{typed} is not in {shown}");
         }
-    }
-
-    #[test]
-    fn no_character_hides_in_arguments_that_can_be_edited() {
-        let value = Value::from("ls \u{202e}\u{e0041}日\n");
-        assert_eq!(exact_json(&value), r#""ls \u202e\udb40\udc41日\n""#);
-        assert_eq!(exact_json(&value).parse::<Value>().unwrap(), value);
     }
 
     #[test]

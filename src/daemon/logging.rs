@@ -12,7 +12,7 @@ use tracing_subscriber::{
     fmt::format::{DefaultFields, FormatFields, Writer},
 };
 
-use crate::cli::is_steering;
+use crate::domain::unseen::is_steering;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -45,6 +45,7 @@ mod submission;
 mod task;
 pub(crate) mod text;
 mod transcript;
+pub(crate) mod unseen;
 mod wait;
 
 pub(crate) use self::{
