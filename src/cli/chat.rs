@@ -21,7 +21,7 @@ pub(crate) struct Arguments {
     /// Send this one message and exit. Without a terminal, standard input is the message
     message: Option<String>,
     /// Go on with this session
-    #[arg(long, value_name = "ID", conflicts_with_all = ["model", "agent", "repo", "plan", "latest"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["model", "agent", "repo", "plan", "latest", "project"])]
     session: Option<SessionId>,
     /// Go on with your latest open session
     #[arg(long = "continue", short = 'c', conflicts_with_all = ["model", "agent", "repo", "plan"])]

@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::OpenOptionsExt,
     path::Path,
     process::Stdio,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
@@ -24,6 +24,7 @@ use super::{
 use crate::client::{Address, Client, ClientError, DataDir, stop_pipe};
 
 const POLL: Duration = Duration::from_millis(50);
+const LONG_WAIT: Duration = Duration::from_secs(10);
 const GREETING: &str = "longhaul is listening on";
 
 pub(super) async fn start(serve: &[OsString], client: &Client, screen: &Screen) -> Result<Exit> {
@@ -85,7 +86,8 @@ pub(super) async fn ensure(serve: &[OsString], client: &Client, screen: &Screen)
         Ok((lock, append_to(&folder.log())?))
     });
     let (_lock, mut log) = locked.await.unwrap_or_else(|error| Err(error.into())).map_err(unusable(dir))?;
-    // One that holds the folder and does not answer is on its way up or down.
+    // One that holds the folder and does not answer is on its way up or down, or serves no API.
+    let mut tell_at = Some(Instant::now() + LONG_WAIT);
     loop {
         let is_held = running(dir).await?.is_some();
         if answers(client).await? {
@@ -93,6 +95,11 @@ pub(super) async fn ensure(serve: &[OsString], client: &Client, screen: &Screen)
         }
         if !is_held {
             break;
+        }
+        if tell_at.take_if(|at| *at < Instant::now()).is_some() {
+            let advice =
+                "A daemon has this data folder and does not answer. If it is a worker, set LONGHAUL_URL.";
+            screen.note(&Text::of(Tone::Faint, advice));
         }
         screen.busy(&format!("Waiting for the daemon of {}", dir.0.display()));
         tokio::time::sleep(POLL).await;

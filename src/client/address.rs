@@ -5,7 +5,7 @@ use std::{io, net::SocketAddr, path::PathBuf};
 use secrecy::SecretString;
 use url::{Host, Url};
 
-use super::{ClientError, DataDir, Result};
+use super::{ClientError, DataDir, Result, stop_pipe};
 
 const TOKEN_VARIABLE: &str = "LONGHAUL_TOKEN";
 
@@ -92,10 +92,7 @@ impl Address {
     pub(super) async fn route(&self) -> Result<Route> {
         let url = match &self.given_url {
             Some(url) => url.as_str().trim_end_matches('/').to_owned(),
-            None => read(self.dir.url())
-                .await?
-                .or_else(|| self.listen.map(|listen| format!("http://{listen}")))
-                .ok_or_else(|| ClientError::NoDaemon(self.dir.0.clone()))?,
+            None => self.url_of_folder().await?,
         };
         let path = self.token_file.clone();
         let (token_origin, token) = match &self.given_token {
@@ -105,6 +102,18 @@ impl Address {
         };
         let token = token.ok_or_else(|| ClientError::NoToken(url.clone()))?;
         Ok(Route { url, token, token_origin })
+    }
+
+    async fn url_of_folder(&self) -> Result<String> {
+        // Anyone may take the port of a daemon that has gone, and must not be sent this folder's token.
+        let has_gone =
+            self.dir.stop_pipe().exists() && matches!(stop_pipe::running(&self.dir).await, Ok(None));
+        match (read(self.dir.url()).await?, self.listen) {
+            (Some(url), _) if !has_gone => Ok(url),
+            (_, Some(listen)) => Ok(format!("http://{listen}")),
+            (Some(url), None) => Err(ClientError::Unreachable { url, cause: "it has stopped".to_owned() }),
+            (None, None) => Err(ClientError::NoDaemon(self.dir.0.clone())),
+        }
     }
 }
 

@@ -61,6 +61,7 @@ pub(super) fn admin_token(dir: &DataDir) -> Result<SecretString> {
         token.trim().len() >= MIN_TOKEN_CHARS,
         "{origin} must hold at least {MIN_TOKEN_CHARS} characters"
     );
+    ensure!(token.trim().chars().all(|c| c.is_ascii_graphic()), "{origin} must be ASCII with no spaces");
     Ok(token.trim().into())
 }
 

@@ -89,6 +89,22 @@ async fn a_skill_cannot_take_a_file_from_outside_its_folder() {
 }
 
 #[tokio::test]
+async fn the_token_does_not_go_to_whoever_takes_the_port_of_a_daemon_that_died() {
+    let world = World::scripted(Vec::new()).await;
+    let mut daemon = world.daemon().await;
+    let user = User::new().with("LONGHAUL_DATA_DIR", world.path("host-a").display());
+    fs::write(world.path("host-a/admin-token"), ADMIN_TOKEN).unwrap();
+    user.run(&["inbox"]).await.exit(0);
+    daemon.kill();
+    let stranger = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    stranger.set_nonblocking(true).unwrap();
+    fs::write(world.path("host-a/url"), format!("http://{}", stranger.local_addr().unwrap())).unwrap();
+
+    assert_in_order(user.run(&["inbox"]).await.error(), &["no daemon answers at", "it has stopped"]);
+    assert!(stranger.accept().is_err());
+}
+
+#[tokio::test]
 async fn a_closed_pipe_ends_a_command_quietly() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
