@@ -16,7 +16,7 @@ use super::{
     patience::{POLL, until_answered},
     problem::{ApiError, Problems},
     session_reader::SessionReader,
-    streams::{After, frame, respond},
+    streams::{After, Start, frame, respond},
 };
 use crate::{
     domain::{
@@ -38,7 +38,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
 /// If the agent has asked a question, this answers it. To go on following after a disconnect or an approval,
 /// send the same request with the same `Idempotency-Key` and, for a stream, a `Last-Event-ID`.
 #[utoipa::path(
-    post, path = "/v1/sessions/{id}/messages", tag = "sessions", params(("id" = SessionId, Path), Idempotency), request_body = NewMessage,
+    post, path = "/v1/sessions/{id}/messages", tag = "sessions", params(("id" = SessionId, Path), Idempotency, Start), request_body = NewMessage,
     responses((status = 200, content((Turn = "application/json"), (TranscriptEntry = "text/event-stream"))), Problems),
 )]
 async fn send_message(
@@ -59,7 +59,7 @@ async fn send_message(
 /// It is answered as a session's message is. If the channel has a webhook and no stream is asked for, it is
 /// answered at once with 202, and the reply goes there.
 #[utoipa::path(
-    post, path = "/v1/channels/{name}/messages", tag = "sessions", params(("name" = String, Path), Idempotency), request_body = ChannelMessage,
+    post, path = "/v1/channels/{name}/messages", tag = "sessions", params(("name" = String, Path), Idempotency, Start), request_body = ChannelMessage,
     responses((status = 200, content((Turn = "application/json"), (TranscriptEntry = "text/event-stream"))), (status = 202, body = Execution), Problems),
 )]
 async fn send_channel_message(
@@ -87,7 +87,7 @@ async fn send_channel_message(
 
 /// Follows an execution as a message's stream does: its session's transcript, and last an `end` that holds the turn.
 #[utoipa::path(
-    get, path = "/v1/executions/{id}/events", tag = "events", params(("id" = ExecutionId, Path)),
+    get, path = "/v1/executions/{id}/events", tag = "events", params(("id" = ExecutionId, Path), Start),
     responses((status = 200, body = TranscriptEntry, content_type = "text/event-stream"), Problems),
 )]
 async fn stream_execution_events(

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use axum::response::sse::Event;
 use chrono::{DateTime, Utc};
 
-use super::{patience::POLL, streams::frame};
+use super::{
+    patience::POLL,
+    streams::{frame, log_stall},
+};
 use crate::{
     domain::{SessionId, TranscriptEntry},
     ledger::{Ledger, Live, SessionListener},
@@ -54,6 +57,7 @@ impl SessionReader {
         if !matches!(&live, Live::Delta(delta) | Live::Thought(delta) if delta.after <= self.after) {
             let lines = self.ledger.journal_lines(self.session, self.after, ENTRIES_PER_READ).await;
             let below = self.ledger.subagent_entries(self.session, &mut self.subagents, self.since).await;
+            let (lines, below) = (lines.inspect_err(log_stall), below.inspect_err(log_stall));
             self.has_failed = lines.is_err() || below.is_err();
             let (lines, below) = (lines.unwrap_or_default(), below.unwrap_or_default());
             self.is_behind =

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     domain::{Event, Page, PageQuery, Refusal, SessionId, TaskId, TranscriptEntry, Window},
-    ledger::Topic,
+    ledger::{LedgerError, Topic},
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -43,7 +43,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct Start {
+pub(super) struct Start {
     /// Start after the event with this id; from the first by default. A `Last-Event-ID` header comes before it.
     after: Option<u64>,
 }
@@ -96,7 +96,7 @@ async fn lifecycle(
     let reader = (api.ledger.clone(), filter, api.ledger.hints().listen(Topic::Events), after);
     let batches = stream::unfold(reader, async |(ledger, filter, mut news, mut after)| {
         // While the database is away the stream stays open, and goes on from the same place.
-        let events = ledger.events(&filter, after).await.unwrap_or_default();
+        let events = ledger.events(&filter, after).await.inspect_err(log_stall).unwrap_or_default();
         match events.last() {
             Some(last) => after = last.id,
             None => news.wait(POLL).await,
@@ -152,6 +152,13 @@ async fn get_transcript(
     api.ledger.require_journal(session).await?;
     let lines = api.ledger.journal_lines(session, after.transpose()?.unwrap_or(0), window.rows()).await?;
     Ok(axum::Json(window.page_by(lines, |line| line.seq.to_string()).map(TranscriptEntry::from)))
+}
+
+/// An outage is logged elsewhere, and ends by itself.
+pub(super) fn log_stall(error: &LedgerError) {
+    if !matches!(error, LedgerError::Unavailable(_)) {
+        tracing::error!(%error, "a stream cannot go on");
+    }
 }
 
 pub(super) fn frame(name: &str, data: &impl Serialize) -> sse::Event {
