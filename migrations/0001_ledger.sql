@@ -529,4 +529,6 @@ create table events (
     actor        text,
     happened     json not null
 );
+-- Without it, each poll of a quiet project's stream would read all that the others have done since.
+create index events_by_project on events (project_id, id);
 create index events_by_task on events (task_id, id) where task_id is not null;

@@ -227,18 +227,22 @@ impl Tx<'_> {
         let run = sqlx::query!(
             "update executions set task_id = $2 where id = $1
              returning budget_id, priority, auto_resume,
-                       exists (select from tasks where session_id = $3 and status not in ('DONE', 'CANCELLED')) as \"has_task!\"",
+                       exists (select from tasks where session_id = $3 and status not in ('DONE', 'CANCELLED')) as \"has_task!\",
+                       exists (select from executions where root_id = $1 and ended_at is null) as \"has_subagents!\"",
             lease.execution.0,
             id.0,
             lease.session.0,
         );
         let run = run.fetch_one(&mut *self.db).await?;
+        let busy = |message: &str| Refusal::Conflict { code: "session_busy", message: message.to_owned() };
         if run.has_task {
-            return Err(Refusal::Conflict {
-                code: "session_busy",
-                message: "This conversation's last task is not finished yet.".to_owned(),
-            }
-            .into());
+            return Err(busy("This conversation's last task is not finished yet.").into());
+        }
+        // Their leases name no task, so what they went on to do would not count as its.
+        if run.has_subagents {
+            return Err(
+                busy("Your subagents are still working. Create the task once they have answered.").into()
+            );
         }
         let row = TaskRow {
             id,
@@ -252,7 +256,8 @@ impl Tx<'_> {
         };
         let mut task = self.insert_task(row).await?;
         sqlx::query!(
-            "with moved as (update waits set task_id = $1 where execution_id = $2)
+            "with helpers as (update executions set task_id = $1 where root_id = $2 returning id),
+                  moved as (update waits set task_id = $1 where execution_id = any($2 || array(table helpers)))
              update tasks set execution_id = $2, auto_resume = $3 where id = $1",
             id.0,
             lease.execution.0,

@@ -153,11 +153,8 @@ impl Ledger {
         );
         let row = row.fetch_optional(&self.pool).await?.ok_or(Refusal::NotFound("execution"))?;
         actor.sees(row.project_id, "execution")?;
-        if row.task_id.is_none()
-            && row.created_by != actor.name
-            && actor.role != Role::Worker
-            && !actor.may(Power::Judge)
-        {
+        let may_drive = actor.role == Role::Worker && !row.auto_resume;
+        if row.task_id.is_none() && row.created_by != actor.name && !may_drive && !actor.may(Power::Judge) {
             self.admit_reader(actor, row.session_id).await?;
         }
         Ok(Execution {

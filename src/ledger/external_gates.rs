@@ -83,15 +83,23 @@ impl Ledger {
              where g.deadline <= now() and g.evidence_id is null order by g.deadline limit 100"
         );
         for gate in overdue.fetch_all(&self.pool).await? {
-            let mut tx = self.begin().await?;
-            let mut task = tx.lock_task(gate.task_id).await?;
-            let output = &format!("The gate {:?} ({}) had no result by its deadline.", gate.name, gate.run);
-            let end =
-                GateEnd { status: GateStatus::Error, exit_code: None, output, producer: Producer::Daemon };
-            if tx.end_gate(&task, gate.id, end).await?.is_some() && !tx.has_job(&task).await? {
-                tx.advance(&mut task, gate.submission_id).await?;
-            }
-            tx.commit().await?;
+            let attempt = async {
+                let mut tx = self.begin().await?;
+                let mut task = tx.lock_task(gate.task_id).await?;
+                let output =
+                    &format!("The gate {:?} ({}) had no result by its deadline.", gate.name, gate.run);
+                let end = GateEnd {
+                    status: GateStatus::Error,
+                    exit_code: None,
+                    output,
+                    producer: Producer::Daemon,
+                };
+                if tx.end_gate(&task, gate.id, end).await?.is_some() && !tx.has_job(&task).await? {
+                    tx.advance(&mut task, gate.submission_id).await?;
+                }
+                tx.commit().await
+            };
+            super::unless_broken(attempt.await, gate.task_id, "end a task's overdue gate")?;
         }
         Ok(())
     }

@@ -155,6 +155,17 @@ pub(crate) enum LedgerError {
 
 pub(crate) type Result<T, E = LedgerError> = std::result::Result<T, E>;
 
+/// For work on each of many rows: what is wrong with one is logged and must not hold up the rest. Says whether it worked.
+fn unless_broken(outcome: Result<()>, row: impl std::fmt::Display, work: &str) -> Result<bool> {
+    match outcome {
+        Err(error @ (LedgerError::Broken(_) | LedgerError::Refused(_))) => {
+            tracing::error!(%row, %error, "cannot {work}; others go first");
+            Ok(false)
+        }
+        outcome => outcome.map(|()| true),
+    }
+}
+
 impl From<sqlx::Error> for LedgerError {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::*;

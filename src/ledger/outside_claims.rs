@@ -273,17 +273,20 @@ impl Ledger {
             "select id, execution_id from claims where status = 'HELD' and expires_at <= now() limit 100"
         );
         for claim in due.fetch_all(&self.pool).await? {
-            let mut tx = self.begin().await?;
-            let (task, execution) = tx.lock_with_task(claim.execution_id).await?;
-            let still_due = sqlx::query!(
-                "update claims set status = 'LOST' where id = $1 and status = 'HELD' and expires_at <= now() returning fence",
-                claim.id.0,
-            );
-            let fence = still_due.fetch_optional(&mut *tx.db).await?.map(|claim| claim.fence);
-            if fence == Some(execution.fence) && execution.status == ExecutionStatus::Running {
-                tx.end_claim(claim.id, ClaimStatus::Expired, task, &execution).await?;
-            }
-            tx.commit().await?;
+            let attempt = async {
+                let mut tx = self.begin().await?;
+                let (task, execution) = tx.lock_with_task(claim.execution_id).await?;
+                let still_due = sqlx::query!(
+                    "update claims set status = 'LOST' where id = $1 and status = 'HELD' and expires_at <= now() returning fence",
+                    claim.id.0,
+                );
+                let fence = still_due.fetch_optional(&mut *tx.db).await?.map(|claim| claim.fence);
+                if fence == Some(execution.fence) && execution.status == ExecutionStatus::Running {
+                    tx.end_claim(claim.id, ClaimStatus::Expired, task, &execution).await?;
+                }
+                tx.commit().await
+            };
+            super::unless_broken(attempt.await, claim.id, "end a claim that has run out")?;
         }
         Ok(())
     }

@@ -217,7 +217,18 @@ impl Ledger {
     }
 
     pub(crate) async fn remove_idempotency_keys(&self, age: Duration) -> Result<u64> {
-        let keys = sqlx::query!("delete from idempotency_keys where created_at <= $1", self.ago(age).await?);
-        Ok(keys.execute(&self.pool).await?.rows_affected())
+        let (since, mut removed) = (self.ago(age).await?, 0);
+        loop {
+            let round = sqlx::query!(
+                "delete from idempotency_keys
+                 where ctid = any(array(select ctid from idempotency_keys where created_at <= $1 limit $2))",
+                since,
+                ROWS_AT_ONCE,
+            );
+            match round.execute(&self.pool).await?.rows_affected() {
+                0 => return Ok(removed),
+                count => removed += count,
+            }
+        }
     }
 }

@@ -116,26 +116,33 @@ impl Ledger {
                      <> exists (select from waits where execution_id = c.id and status = 'OPEN' and kind = 'PAUSE') end)
                limit 100"#,
         );
-        let due = due.fetch_all(&self.pool).await?;
-        for row in &due {
-            let mut tx = self.begin().await?;
-            let (mut task, parent) = tx.lock_with_task(row.parent).await?;
-            tx.lock_session(row.session_id).await?;
-            let child = tx.lock_execution(row.id).await?;
-            if child.status.is_finished() {
-                tx.report(task.as_mut(), &parent, &child).await?;
-            } else if parent.status.is_finished() {
-                let reason = Some(ReasonCode::Cancelled.because("The agent that started it has stopped."));
-                tx.end_execution(&child, Ending { status: ExecutionStatus::Cancelled, reason, output: None })
+        let mut has_acted = false;
+        for row in due.fetch_all(&self.pool).await? {
+            let attempt = async {
+                let mut tx = self.begin().await?;
+                let (mut task, parent) = tx.lock_with_task(row.parent).await?;
+                tx.lock_session(row.session_id).await?;
+                let child = tx.lock_execution(row.id).await?;
+                if child.status.is_finished() {
+                    tx.report(task.as_mut(), &parent, &child).await?;
+                } else if parent.status.is_finished() {
+                    let reason =
+                        Some(ReasonCode::Cancelled.because("The agent that started it has stopped."));
+                    tx.end_execution(
+                        &child,
+                        Ending { status: ExecutionStatus::Cancelled, reason, output: None },
+                    )
                     .await?;
-            } else {
-                let is_paused =
-                    tx.open_waits(parent.id).await?.iter().any(|wait| wait.request == WaitRequest::Pause);
-                tx.follow_pause(None, &child, is_paused).await?;
-            }
-            tx.commit().await?;
+                } else {
+                    let is_paused =
+                        tx.open_waits(parent.id).await?.iter().any(|wait| wait.request == WaitRequest::Pause);
+                    tx.follow_pause(None, &child, is_paused).await?;
+                }
+                tx.commit().await
+            };
+            has_acted |= super::unless_broken(attempt.await, row.id, "tend a subagent")?;
         }
-        Ok(!due.is_empty())
+        Ok(has_acted)
     }
 
     /// New entries of the subagents, at any depth, of a session that the caller has admitted its reader to.

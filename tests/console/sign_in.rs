@@ -71,7 +71,7 @@ async fn the_cookie_alone_changes_nothing_and_opens_no_other_door() {
 async fn whoever_may_not_read_a_session_cannot_follow_its_replies_either() {
     let world = World::scripted(vec![Answer::text("Between us.")]).await;
     let Daemon { api, .. } = &world.daemon().await;
-    let execution = api.say("Hello", None).await;
+    let execution = api.post("/v1/executions", json!({"input": "Hello", "auto_resume": false})).await.ok();
     let paths = [format!("/executions/{}", id(&execution)), format!("/live?execution={}", id(&execution))];
 
     for (role, status) in [("reviewer", 200_u16), ("viewer", 403), ("worker", 403)] {

@@ -189,6 +189,24 @@ async fn an_external_gate_with_no_result_by_its_deadline_blocks_the_task_and_ret
 }
 
 #[tokio::test]
+async fn a_gate_that_cannot_be_ended_holds_up_no_other_task() {
+    let world = cast(vec![]).await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let gates = json!([{"name": "ci", "actor": "admin", "timeout_seconds": 1}]);
+    api.contract(json!({"external_gates": gates, "review": false})).await;
+    let broken = "
+        create function refuse() returns trigger language plpgsql as $$ begin raise 'broken'; end $$;
+        create trigger refuse before update on tasks for each row
+        when (new.goal = 'Broken' and new.status = 'BLOCKED') execute function refuse()";
+    sqlx::raw_sql(broken).execute(&mut world.database.connect().await).await.unwrap();
+    let stuck = api.task_reaches(&api.file(json!({"goal": "Broken"})).await, "awaiting_gate").await;
+
+    api.task_reaches(&api.file(json!({"goal": "Go"})).await, "BLOCKED").await;
+
+    assert_eq!(api.task(&stuck).await["status"], "IN_REVIEW");
+}
+
+#[tokio::test]
 async fn l15_a_token_of_another_project_or_a_revoked_one_can_do_none_of_this() {
     let world = cast(vec![]).await;
     let daemon = world.daemon().await;

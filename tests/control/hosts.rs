@@ -12,6 +12,19 @@ async fn take_up(api: &Api, task: &Value, mut more: Value) -> Reply {
 }
 
 #[tokio::test]
+async fn a_workers_token_reads_another_users_execution_only_if_it_may_have_to_drive_it() {
+    let world = cast(vec![]).await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let worker = api.with_role("worker", None).await;
+
+    for (auto_resume, status) in [(true, 403), (false, 200)] {
+        let execution =
+            api.post("/v1/executions", json!({"input": "Go", "auto_resume": auto_resume})).await.ok();
+        assert_eq!(worker.get(&format!("/v1/executions/{}", id(&execution))).await.status, status);
+    }
+}
+
+#[tokio::test]
 async fn without_auto_resume_each_call_runs_one_slice_and_nothing_else_runs_any() {
     let world = cast(vec![("Go", vec![look(), look(), wait_for(json!({"question": "Well?"}))])]).await;
     let daemon = world.configure("slice = { steps = 2 }").daemon().await;

@@ -109,6 +109,30 @@ async fn a_background_subagents_answer_and_edits_reach_its_parent_before_that_ca
 }
 
 #[tokio::test]
+async fn a_task_is_created_only_once_the_subagents_have_answered_and_then_counts_their_work() {
+    let hold = Hold::new();
+    let held = hold.clone();
+    let create = || Answer::call("harness_task_manage", json!({"action": "create", "goal": "Ship"}));
+    let world = World::new(FakeProvider::start(move |seen| match goal(seen) {
+        "Lead" => {
+            let help = spawn(json!({"prompt": "Help", "background": true}));
+            turn(seen, &[help, create(), Answer::text("Waiting."), create()])
+        }
+        _ => Answer::text("Helped.").held(&held),
+    }))
+    .await;
+    let Daemon { api, .. } = &world.daemon().await;
+    let execution = api.execution_reaches(&api.say("Lead", None).await, "WAITING").await;
+    assert!(last_of(&world, "Lead").results[1].contains("Your subagents are still working."));
+
+    hold.release();
+
+    let task = api.execution_reaches(&execution, "DONE").await["task_id"].take();
+    let task = api.task(&json!({"id": task})).await;
+    assert_eq!(task["usage"]["steps"], world.provider.requests().len());
+}
+
+#[tokio::test]
 async fn w9_a_subagent_is_under_its_parents_approvals_denials_and_budget() {
     let world = World::new(FakeProvider::start(|seen| match goal(seen) {
         "Lead" => turn(seen, &[shell("rm tools.json"), spawn(json!({"prompt": "Help"}))]),
