@@ -8,6 +8,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, MetadataExt},
+};
 use uuid::Uuid;
 
 use super::{Result, WorkspaceError};
@@ -89,22 +93,29 @@ pub(super) fn remove_tree(path: &Path) -> Result<()> {
     let removed = match fs::remove_dir_all(path) {
         // Go's module cache, for one, is made of read-only folders.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            make_writable(path).and_then(|()| fs::remove_dir_all(path))
+            give_owner_access(path).and_then(|()| fs::remove_dir_all(path))
         }
         other => other,
     };
     unless_missing(removed).at(path).map(drop)
 }
 
-fn make_writable(top: &Path) -> io::Result<()> {
-    let mut folders = vec![top.to_owned()];
+/// Lets the owner read every file and use every folder. No symlink leads it out, whatever runs meanwhile.
+pub(super) fn give_owner_access(top: &Path) -> io::Result<()> {
+    let with = |mode: u32, bits: u32| Permissions::from_mode(mode | bits);
+    fs::set_permissions(top, with(top.metadata()?.permissions().mode(), 0o700))?;
+    let top = Dir::open_ambient_dir(top, ambient_authority())?;
+    let mut folders = vec![PathBuf::from(".")];
     while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                folders.push(entry.path());
+        // What is gone by now, or is another user's, is left.
+        for entry in top.read_dir(&folder).into_iter().flatten().flatten() {
+            let (path, Ok(found)) = (folder.join(entry.file_name()), entry.metadata()) else { continue };
+            let needed = if found.is_dir() { 0o700 } else { 0o400 };
+            if found.mode() & needed != needed {
+                let _ = top
+                    .set_permissions(&path, cap_std::fs::Permissions::from_std(with(found.mode(), needed)));
             }
+            folders.extend(found.is_dir().then_some(path));
         }
     }
     Ok(())

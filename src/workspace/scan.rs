@@ -80,7 +80,7 @@ impl Index {
         self.remove("index.lock").await?;
         self.reset(from).await?;
         // `read_tree` would start again from no index after a failure, and so keep what must be deleted.
-        self.git(["read-tree", "--reset", "-u", to]).run().await?;
+        self.unlock_after(self.git(["read-tree", "--reset", "-u", to]).run().await).await?;
         (self.base, self.base_paths) = (base.clone(), OnceCell::new());
         self.skip_submodules().await
     }
@@ -113,14 +113,24 @@ impl Index {
             Changed::Anything => None,
         };
         let attempt = || async {
-            match &hinted {
+            let staged = match &hinted {
                 Some(paths) => self.stage(paths.clone(), Paths::new()).await,
                 None => self.scan().await,
-            }
+            };
+            self.unlock_after(staged).await
         };
         // A background process can remove or shorten a file while git reads it.
         attempt.retry(ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(3)).await?;
         self.git(["write-tree"]).line().await
+    }
+
+    /// A command may have taken the daemon's own access away, as tests of permissions do. The next try then works.
+    async fn unlock_after<T>(&self, outcome: Result<T>) -> Result<T> {
+        if outcome.is_err() {
+            let files = self.files.clone();
+            blocking(move || disk::give_owner_access(&files).at(&files)).await?;
+        }
+        outcome
     }
 
     async fn scan(&self) -> Result<()> {
@@ -194,7 +204,12 @@ impl Index {
     }
 
     async fn untracked(&self) -> Result<Vec<Vec<u8>>> {
-        self.git(["ls-files", "-z", "--others", "--exclude-standard"]).records().await
+        let listed = self.git(["ls-files", "-z", "--others", "--exclude-standard"]).expect(&[0]).await?;
+        // Git only warns of a folder that it cannot open, and leaves its files out.
+        if listed.stderr.contains("Permission denied") {
+            return Err(WorkspaceError::Failed(listed.stderr));
+        }
+        Ok(records(&listed.stdout))
     }
 
     async fn ignored(&self, paths: Vec<&Vec<u8>>) -> Result<Paths> {

@@ -37,6 +37,32 @@ async fn an_empty_disk_gets_back_the_exact_bytes_modes_and_links() {
 }
 
 #[tokio::test]
+async fn files_that_a_command_has_shut_to_their_owner_are_recorded_all_the_same() {
+    const NAME: &str = "files_that_a_command_has_shut";
+    if nix::unistd::geteuid().is_root() && std::env::var_os(NAME).is_none() {
+        // Without these capabilities, modes bind root as they bind any owner.
+        let mut bound = Command::new("setpriv");
+        bound.args(["--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]);
+        let ended = bound.arg(std::env::current_exe().unwrap()).arg(NAME).env(NAME, "").output().unwrap();
+        return assert!(String::from_utf8_lossy(&ended.stdout).contains("ok. 1 passed"), "{ended:?}");
+    }
+    let mut world = World::with(&[("old/a", "1")]);
+    let (source, mut folder) = world.start().await;
+    let files = folder.files().to_owned();
+
+    for (file, shut) in [("new", "new"), ("old/a", "old"), ("deep/er/b", "deep/er")] {
+        write(&files, &[(file, "2")]);
+        fs::set_permissions(files.join(shut), fs::Permissions::from_mode(0o0)).unwrap();
+        assert!(fs::read(files.join(file)).is_err());
+        world.snapshot(&mut folder).await;
+    }
+
+    world.move_to_an_empty_disk();
+    let restored = world.restore(&source, folder.head()).await;
+    assert_eq!(["new", "old/a", "deep/er/b"].map(|file| read(restored.files(), file)), ["2"; 3]);
+}
+
+#[tokio::test]
 async fn a_hint_gives_the_same_result_as_a_scan() {
     let world = World::with(&[(".gitignore", "*.log\n"), ("kept.log", "1"), ("real/a", "1"), ("b", "1")]);
     let (_, mut folder) = world.start().await;
