@@ -42,7 +42,8 @@ impl Shelves {
 #[async_trait]
 impl KitStore for Shelves {
     async fn skills(&self, project: ProjectId) -> Result<Vec<(SkillId, String, String)>, Halt> {
-        let ledger = self.ledger()?;
+        // The doctor tries an agent with no database.
+        let Some(ledger) = self.ledger.get() else { return Ok(Vec::new()) };
         let skills = persist(|| ledger.active_skills(project)).await?;
         Ok(skills.into_iter().map(|skill| (skill.id, skill.name, skill.description)).collect())
     }

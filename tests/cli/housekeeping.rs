@@ -174,6 +174,17 @@ async fn the_doctor_names_each_fault_with_its_remedy_and_calls_no_model() {
 }
 
 #[tokio::test]
+async fn the_doctor_sends_the_built_in_agent_one_prompt_if_asked() {
+    let world = World::scripted(vec![Answer::text("ready")]).await;
+    let user = User::new().with("LONGHAUL_CONFIG", world.path("settings.toml").display());
+
+    let doctor = user.run(&["doctor", "--agent", "default"]).await;
+
+    assert_in_order(doctor.exit(0), &["✓ agent", "default answered: ready"]);
+    assert_eq!(world.provider.requests().len(), 1);
+}
+
+#[tokio::test]
 async fn the_doctor_finds_a_channel_without_the_secret_that_a_daemon_needs_to_start() {
     let user = User::new();
     let settings = "[channels.chat]\nwebhook = 'https://chat.invalid/'\nsecret_env = 'CHAT_SECRET'\n";
