@@ -10,6 +10,7 @@ use super::{
     checkout::{self, printed},
     input,
     text::{Text, Tone},
+    view,
 };
 use crate::{
     client::Client,
@@ -78,6 +79,7 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
         screen.show(&answer, &Text::of(Tone::Plain, &answer.text));
         Ok(Exit::Success)
     };
+    let is_checked_out = matches!(command, Command::Checkout { .. });
     let claim = match command {
         Command::Offers => {
             let (offers, mut text) = (client.offers(&OfferQuery::default()).await?, Text::new());
@@ -121,7 +123,7 @@ pub(super) async fn run(command: Command, client: &Client, screen: &Screen) -> R
             client.hand_in(id, &HandIn { commit, bundle, summary, evidence, known_gaps, risks }).await?
         }
     };
-    screen.show(&claim, &detail(&claim));
+    screen.show(&claim, &view::claim::detail(&claim, is_checked_out, screen.program()));
     Ok(if claim.status == ClaimStatus::Returned { Exit::Failure } else { Exit::Success })
 }
 
@@ -147,21 +149,4 @@ async fn bundle(start: &str) -> Result<String> {
     let output =
         checkout::git(Path::new("."), &["bundle", "create", "-q", "-", "HEAD", &format!("^{start}")]).await?;
     if output.status.success() { Ok(BASE64_STANDARD.encode(output.stdout)) } else { printed(output) }
-}
-
-fn detail(claim: &TaskClaim) -> Text {
-    let mut text = Text::new();
-    text.add(Tone::Strong, "Claim ").line(Tone::Accent, claim.id);
-    let is_held = claim.status == ClaimStatus::Held;
-    text.fields([
-        ("status", Some(claim.status.to_string())),
-        ("why", claim.reason.clone()),
-        ("task", Some(format!("{}  {}", short(claim.task.id), claim.task.title))),
-        ("start", is_held.then(|| claim.start.to_string())),
-        ("until", is_held.then(|| claim.expires_at.format("%F %T UTC").to_string())),
-    ]);
-    for message in claim.messages.iter().filter(|_| is_held) {
-        text.end().block(2, Tone::Plain, message);
-    }
-    text
 }

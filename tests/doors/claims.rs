@@ -272,7 +272,11 @@ async fn a_task_is_offered_once_its_dependencies_are_done_and_starts_from_their_
     api.task_reaches(&second, "unclaimed").await;
     let held = user.run(&["claim", "--json", "take"]).await.json();
     repo.git(&["clone", "-q", ".", "../clone"]);
-    user.run_in(&world.path("clone"), &["claim", "checkout", id(&held)]).await.exit(0);
+    let checkout = user.run_in(&world.path("clone"), &["claim", "checkout", id(&held)]).await;
+    assert!(
+        checkout.exit(0).ends_with(&format!(" claim submit {} --summary 'TEXT'\n", id(&held))),
+        "{checkout:?}"
+    );
     assert_eq!(std::fs::read_to_string(world.path("clone/first.txt")).unwrap(), "first\n");
 }
 

@@ -1,5 +1,6 @@
 //! What each command shows. Nothing here talks to the daemon or the terminal.
 
+pub(super) mod claim;
 pub(super) mod demo;
 pub(super) mod doctor;
 pub(super) mod inbox;
