@@ -204,7 +204,15 @@ async fn the_openapi_document_is_whole_and_only_three_routes_need_no_token() {
     );
     let filed = api.file(json!({"goal": "Go"})).await;
     let task = api.task_reaches(&filed, "awaiting_review").await;
+    let first_frame = async |path: &str| {
+        let Frame { id, name, data } = api.stream(path, None).await.next().await.unwrap();
+        json!({"id": id, "event": name, "data": data.to_string()})
+    };
+    let stream = &document["paths"]["/v1/events"]["get"]["responses"]["200"]["content"]["text/event-stream"];
+    assert_eq!(stream["schema"]["$ref"], "#/components/schemas/EventFrame");
     for (name, answer) in [
+        ("EventFrame", first_frame("/v1/events").await),
+        ("SessionFrame", first_frame(&format!("/v1/sessions/{}/events", text(&task["session_id"]))).await),
         ("Filed", filed),
         ("Task", task.clone()),
         ("Page_InboxItem", api.get("/v1/inbox").await.ok()),

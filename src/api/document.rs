@@ -37,6 +37,12 @@ pub(super) fn blank() -> openapi::OpenApi {
 pub(super) fn finish(document: &openapi::OpenApi) -> Bytes {
     let mut document = json!(document);
     for (_, operation) in fields(&mut document["paths"]).flat_map(|(_, path)| fields(path)) {
+        for (_, response) in fields(&mut operation["responses"]) {
+            if let Some(schema) = response.pointer_mut("/content/text~1event-stream/schema") {
+                *schema =
+                    reference(if *schema == reference("Event") { "EventFrame" } else { "SessionFrame" });
+            }
+        }
         for (status, response) in
             fields(&mut operation["responses"]).filter(|(_, response)| response["description"].is_null())
         {
@@ -52,7 +58,7 @@ pub(super) fn finish(document: &openapi::OpenApi) -> Bytes {
     let named = document["components"]["schemas"].clone();
     for (name, schema) in fields(&mut document["components"]["schemas"]) {
         if let Some(item) = name.strip_prefix("Page_").filter(|item| named[item].is_object()) {
-            schema["properties"]["items"]["items"] = json!({"$ref": format!("{SCHEMAS}{item}")});
+            schema["properties"]["items"]["items"] = reference(item);
         }
         // A flattened field gives `allOf`, and generators leave out a record that has a union in one.
         if items(&schema["oneOf"]).chain([&*schema]).any(|shape| shape["allOf"].is_array()) {
@@ -65,7 +71,33 @@ pub(super) fn finish(document: &openapi::OpenApi) -> Bytes {
             }
         }
     }
+    document["components"]["schemas"]["EventFrame"] = frame(None, "Event");
+    document["components"]["schemas"]["SessionFrame"] = json!({"anyOf": [
+        frame(None, "TranscriptEntry"),
+        frame(Some(&["delta", "thought"]), "Delta"),
+        frame(Some(&["subagent"]), "SubagentEntry"),
+        frame(Some(&["end"]), "Turn"),
+    ]});
     document.to_string().into()
+}
+
+fn reference(name: &str) -> Value {
+    json!({"$ref": format!("{SCHEMAS}{name}")})
+}
+
+/// One event of a stream. Without `names` it is a stored record, which has an id and is named after its `type`.
+fn frame(names: Option<&[&str]>, payload: &str) -> Value {
+    let data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": reference(payload)});
+    let (required, properties) = match names {
+        Some(names) => {
+            (json!(["event", "data"]), json!({"event": {"type": "string", "enum": names}, "data": data}))
+        }
+        None => (
+            json!(["id", "event", "data"]),
+            json!({"id": {"type": "string"}, "event": {"type": "string"}, "data": data}),
+        ),
+    };
+    json!({"type": "object", "required": required, "properties": properties})
 }
 
 fn fields(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
