@@ -81,7 +81,7 @@ async fn a_write_makes_folders_and_keeps_modes_and_inner_symlinks() {
 
 #[tokio::test]
 async fn fifos_and_huge_files_neither_hang_nor_fill_the_daemon() {
-    let fixture = Fixture::new(SandboxKind::Local);
+    let fixture = Fixture::usual();
     fixture.run("mkfifo pipe .gitignore; truncate -s 100G huge; ln -s loop loop; echo needle > plain").await;
     let sandbox = fixture.sandbox();
     assert_eq!(refusal(sandbox.read("pipe").await), "cannot read pipe: it is not a regular file");
