@@ -36,6 +36,9 @@ async fn the_other_measures_give_their_figures() {
         ("tools --turns 2", "shell_turn_p50_ms"),
         ("lists --history 300 --runs 3", "inbox_p99_ms"),
     ] {
+        if arguments.starts_with("tools") && confinement::is_skipped() {
+            continue;
+        }
         let figures = bench(arguments).await.unwrap();
 
         assert!(figures[figure].as_f64().is_some_and(|figure| figure > 0.0), "{figures}");

@@ -11,6 +11,9 @@ const ASK_FOR_SHELL: &str = "approval = { mode = 'risk', tools = ['shell', 'writ
 
 #[tokio::test]
 async fn a1_after_a_crash_the_session_is_loaded_and_its_replay_is_not_recorded() {
+    if confinement::is_skipped() {
+        return;
+    }
     let (stage, world) = Stage::new("").await;
     let repo = world.repo(&[("README", "x")]);
     let mut daemon = world.daemon().await;
@@ -20,7 +23,7 @@ async fn a1_after_a_crash_the_session_is_loaded_and_its_replay_is_not_recorded()
         .file(json!({"goal": "Work", "agent": "outside", "repo": repo.json(), "checks": checks}))
         .await;
     let mut agent = stage.prompted(Replays).await;
-    assert!(agent.opened["params"]["cwd"] == "/workspace" || !confinement::works(), "{}", agent.opened);
+    assert_eq!(agent.opened["params"]["cwd"], "/workspace");
     assert!(
         agent.prompt.contains("- both: `test -e one -a -e two`") && agent.prompt.ends_with("\n\nWork"),
         "{}",

@@ -8,6 +8,9 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a2_an_agent_that_ignores_a_cancel_is_killed_with_its_children() {
+    if confinement::is_skipped() {
+        return;
+    }
     let (stage, world) = Stage::new("grace = '200ms'\napproval = { mode = 'step' }").await;
     let daemon = world.daemon().await;
     let task = file(&daemon).await;
