@@ -112,6 +112,8 @@ impl Exchange<'_> {
             };
             let Some(frame) = frames.next().await else {
                 self.frames = None;
+                // A daemon that is stopping ends each new stream at once.
+                tokio::time::sleep(RETRY_DELAY).await;
                 continue;
             };
             // What this version does not know is left out.
