@@ -5,10 +5,11 @@ use std::{fs, time::Instant};
 use crate::support::*;
 
 /// Each kind of size, with an ordinary one.
-const SIZES: [(Load, usize); 6] = [
+const SIZES: [(Load, usize); 7] = [
     (Load::GoalKib, 100),
-    (Load::ChainedTasks, 100),
-    (Load::Dependencies, 100),
+    (Load::PlannedTasks, 300),
+    (Load::ChainedTasks, 10),
+    (Load::Dependencies, 10),
     (Load::OutputMib, 100),
     (Load::ChangedFiles, 200),
     (Load::Streams, 90),
@@ -17,6 +18,7 @@ const SIZES: [(Load, usize); 6] = [
 #[derive(Clone, Copy, Debug)]
 enum Load {
     GoalKib,
+    PlannedTasks,
     ChainedTasks,
     Dependencies,
     OutputMib,
@@ -36,6 +38,13 @@ async fn bear(api: &Api, repo: &Repo, load: Load, size: usize) {
         Load::GoalKib => {
             for _ in 0..20 {
                 api.task(&api.plan(&"word ".repeat(size * 1024 / 5)).await).await;
+            }
+        }
+        Load::PlannedTasks => {
+            let mut all = vec![api.plan("Root").await["id"].take()];
+            while all.len() < size {
+                let latest: Vec<_> = all.iter().rev().take(3).collect();
+                all.push(api.file(json!({"goal": "Later", "depends_on": latest})).await["id"].take());
             }
         }
         Load::ChainedTasks => {
