@@ -4,10 +4,7 @@
 //! compares one task with the facts around it and does what they call for. So no two tasks are locked in
 //! opposite orders, a nudge too many is harmless, and the work follows the size of a change and not of the graph.
 
-use super::{
-    Ledger, LedgerError, Result, Topic, executions::LockedExecution, tasks::LockedTask, tx::Tx,
-    waits::OpenWait,
-};
+use super::{Ledger, Result, Topic, executions::LockedExecution, tasks::LockedTask, tx::Tx, waits::OpenWait};
 use crate::domain::{
     Answer, ExecutionStatus, ReasonCode, SubmissionStatus, TaskBrief, TaskId, TaskStatus, WaitId, WaitRequest,
 };
@@ -31,19 +28,15 @@ impl Ledger {
             }
             tx.commit().await
         };
-        match followed.await {
-            Err(error @ (LedgerError::Broken(_) | LedgerError::Refused(_))) => {
-                tracing::error!(task = %nudge.task_id, %error, "cannot schedule a task; others go first");
-                sqlx::query!(
-                    "update nudges set not_before = now() + interval '1 minute' where id = $1",
-                    nudge.id
-                )
-                .execute(&self.pool)
-                .await?;
-                Ok(true)
-            }
-            followed => followed.map(|()| true),
+        if !super::unless_broken(followed.await, nudge.task_id, "schedule a task")? {
+            sqlx::query!(
+                "update nudges set not_before = now() + interval '1 minute' where id = $1",
+                nudge.id
+            )
+            .execute(&self.pool)
+            .await?;
         }
+        Ok(true)
     }
 }
 
