@@ -37,22 +37,15 @@ pub(super) fn blank() -> openapi::OpenApi {
 pub(super) fn finish(document: &openapi::OpenApi) -> Bytes {
     let mut document = json!(document);
     for (_, operation) in fields(&mut document["paths"]).flat_map(|(_, path)| fields(path)) {
-        for (_, response) in fields(&mut operation["responses"]) {
+        for (status, response) in fields(&mut operation["responses"]) {
             if let Some(schema) = response.pointer_mut("/content/text~1event-stream/schema") {
                 *schema =
                     reference(if *schema == reference("Event") { "EventFrame" } else { "SessionFrame" });
             }
-        }
-        for (status, response) in
-            fields(&mut operation["responses"]).filter(|(_, response)| response["description"].is_null())
-        {
-            response["description"] = json!(
-                status
-                    .parse()
-                    .ok()
-                    .and_then(|status: StatusCode| status.canonical_reason())
-                    .unwrap_or_default()
-            );
+            if response["description"].is_null() {
+                let reason = status.parse().ok().and_then(|status: StatusCode| status.canonical_reason());
+                response["description"] = json!(reason.unwrap_or_default());
+            }
         }
     }
     let named = document["components"]["schemas"].clone();

@@ -13,8 +13,7 @@ use super::{
     spinner::Spinner,
     text::{Text, Tone},
 };
-use crate::client::ClientError;
-use crate::domain::unseen::escape_in_json;
+use crate::{client::ClientError, domain::unseen::escape_in_json};
 
 pub(crate) struct Screen {
     json: bool,
