@@ -1,6 +1,6 @@
 //! What ten times the size costs in time and in the daemon's memory.
 
-use std::{fs, time::Instant};
+use std::time::Instant;
 
 use crate::support::*;
 
@@ -89,11 +89,7 @@ async fn bear(api: &Api, repo: &Repo, load: Load, size: usize) {
 async fn cost(load: Load, size: usize) -> [f64; 2] {
     let world = World::new(FakeProvider::start(obey)).await;
     let (daemon, repo) = (world.daemon().await, world.repo(&[("README", "x")]));
-    let peak_mib = || {
-        let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        kib.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
-    };
+    let peak_mib = || daemon.peak_kib() as f64 / 1024.0;
     // This pages in the code.
     bear(&daemon.api, &repo, load, 2).await;
     let (before, started) = (peak_mib(), Instant::now());

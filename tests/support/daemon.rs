@@ -80,8 +80,17 @@ impl Daemon {
 
     /// Its resident memory, without the program's own code.
     pub fn heap_kib(&self) -> u64 {
+        self.status_kib("RssAnon:")
+    }
+
+    /// The most that has been resident, with the code.
+    pub fn peak_kib(&self) -> u64 {
+        self.status_kib("VmHWM:")
+    }
+
+    fn status_kib(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix(label)).unwrap();
         kib.trim().trim_end_matches(" kB").parse().unwrap()
     }
 
